@@ -1,0 +1,1 @@
+//! The sops template function.

@@ -1,0 +1,1 @@
+//! The vendir fetch function.

@@ -1,0 +1,1 @@
+//! A template engine compatible with ytt.

@@ -1,0 +1,1 @@
+//! The ytt template function.

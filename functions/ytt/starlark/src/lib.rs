@@ -1,0 +1,1 @@
+//! An interpreter for the Starlark dialect of ytt.

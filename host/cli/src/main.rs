@@ -1,0 +1,2 @@
+//! Carvel packages, run by gRPC functions.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Runs the fetch, template and deploy stages of a package.

@@ -1,0 +1,1 @@
+//! The gRPC contract between a pkgfn host and a function.

@@ -1,0 +1,1 @@
+//! Kubernetes clients from a kubeconfig that a tenant may have written.

@@ -1,0 +1,1 @@
+//! An OCI registry client for package functions.

@@ -1,0 +1,1 @@
+//! Write a Carvel package function in Rust.

@@ -1,0 +1,1 @@
+//! YAML as the Carvel tools read and write it.
