@@ -1,0 +1,202 @@
+//! YAML to and from `serde_json` values, as Kubernetes tools convert between them.
+
+use serde_json::{Map, Number, Value};
+
+use crate::key_order::sort_naturally;
+pub use crate::located::{Located, parse_located};
+use crate::{Emitter, Error, Event, ReadOptions, Reader, Scalar, decode, format_float};
+
+/// Reads every document that is not empty or null. Keys become strings, and of two equal keys the later wins.
+pub fn parse_all(bytes: &[u8]) -> Result<Vec<Value>, Error> {
+    let text = decode(bytes)?;
+    let mut builder = Builder { reader: Reader::new(&text, ReadOptions::default()), observer: () };
+    let mut documents = Vec::new();
+    while let Some(value) = builder.document()? {
+        documents.push(value);
+    }
+    Ok(documents)
+}
+
+/// Is told where each node of a document is.
+pub(crate) trait Observer {
+    /// The builder descends to the key or index that `step` names, at `line`.
+    fn enter(&mut self, _step: &dyn std::fmt::Display, _line: usize) -> Result<(), Error> {
+        Ok(())
+    }
+    fn leave(&mut self) {}
+    /// A document's root is at `line`.
+    fn root(&mut self, _line: usize) {}
+}
+
+impl Observer for () {}
+
+pub(crate) struct Builder<'a, O> {
+    pub reader: Reader<'a>,
+    pub observer: O,
+}
+
+impl<'a, O: Observer> Builder<'a, O> {
+    pub fn document(&mut self) -> Result<Option<Value>, Error> {
+        while self.reader.read()? != Event::End {
+            let event = self.reader.read()?;
+            self.observer.root(self.reader.line());
+            match self.node(event)? {
+                Value::Null => {}
+                value => return Ok(Some(value)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn node(&mut self, event: Event<'a>) -> Result<Value, Error> {
+        match event {
+            Event::Scalar(scalar) => self.scalar(scalar),
+            Event::Map => self.map(),
+            _ => self.sequence(),
+        }
+    }
+
+    fn child(&mut self, step: &dyn std::fmt::Display, line: usize, event: Event<'a>) -> Result<Value, Error> {
+        self.observer.enter(step, line)?;
+        let value = self.node(event)?;
+        self.observer.leave();
+        Ok(value)
+    }
+
+    fn sequence(&mut self) -> Result<Value, Error> {
+        let mut items = Vec::new();
+        loop {
+            match self.reader.read()? {
+                Event::End => return Ok(Value::Array(items)),
+                event => items.push(self.child(&items.len(), self.reader.line(), event)?),
+            }
+        }
+    }
+
+    fn map(&mut self) -> Result<Value, Error> {
+        let mut map = Map::new();
+        loop {
+            let key = match self.reader.read()? {
+                Event::End => return Ok(Value::Object(map)),
+                Event::Scalar(Scalar::Merge) => None,
+                Event::Scalar(scalar) => Some(key_text(scalar)),
+                _ => return Err(Error::at(self.reader.line(), "a map or a list cannot be a key")),
+            };
+            let line = self.reader.line();
+            let event = self.reader.read()?;
+            let value = self.child(&key.as_deref().unwrap_or("<<"), line, event)?;
+            match key {
+                Some(key) => drop(map.insert(key, value)),
+                None => map.extend(merged(value, line)?),
+            }
+        }
+    }
+
+    fn scalar(&self, scalar: Scalar<'_>) -> Result<Value, Error> {
+        let number = match scalar {
+            Scalar::Null => return Ok(Value::Null),
+            Scalar::Bool(value) => return Ok(Value::Bool(value)),
+            Scalar::Int(value) => Some(value.into()),
+            Scalar::WideInt(digits) => digits.parse().ok(),
+            Scalar::Float(value) => Number::from_f64(value),
+            text => return Ok(Value::String(key_text(text))),
+        };
+        number.map(Value::Number).ok_or_else(|| Error::at(self.reader.line(), "JSON cannot hold .inf or .nan"))
+    }
+}
+
+#[inline]
+fn key_text(scalar: Scalar<'_>) -> String {
+    match scalar {
+        Scalar::Str(text) => text.into_owned(),
+        Scalar::Null => "null".into(),
+        Scalar::Bool(value) => value.to_string(),
+        Scalar::Int(value) => value.to_string(),
+        Scalar::WideInt(digits) => digits,
+        Scalar::Float(value) => format_float(value),
+        Scalar::Binary(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Scalar::Merge => "<<".into(),
+    }
+}
+
+/// The entries that a merge key brings. In a list, earlier maps win.
+fn merged(value: Value, line: usize) -> Result<Map<String, Value>, Error> {
+    let sources = match value {
+        Value::Array(sources) => sources,
+        source => vec![source],
+    };
+    let mut all = Map::new();
+    for source in sources {
+        let Value::Object(source) = source else {
+            return Err(Error::at(line, "the value of `<<` must be a map or a list of maps"));
+        };
+        for (key, value) in source {
+            all.entry(key).or_insert(value);
+        }
+    }
+    Ok(all)
+}
+
+/// How [`emit_with`] lays a document out.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct EmitOptions {
+    /// Fold long scalars at the first space past this column. Go's yaml.v2 uses 80; ytt never folds.
+    pub width: Option<usize>,
+    /// Print keys in [`natural_order`](crate::natural_order) in place of their own.
+    pub sort_keys: bool,
+}
+
+/// Writes one document as ytt prints it, without `---`.
+pub fn emit(value: &Value) -> String {
+    emit_with(value, &EmitOptions::default())
+}
+
+/// Writes documents as ytt prints them, with `---` between them.
+pub fn emit_all(documents: &[Value]) -> String {
+    let mut emitter = Emitter::new(None);
+    for (index, document) in documents.iter().enumerate() {
+        if index > 0 {
+            emitter.separator();
+        }
+        write(&mut emitter, document, false);
+    }
+    emitter.finish()
+}
+
+/// Writes one document, without `---`.
+pub fn emit_with(value: &Value, options: &EmitOptions) -> String {
+    let mut emitter = Emitter::new(options.width);
+    write(&mut emitter, value, options.sort_keys);
+    emitter.finish()
+}
+
+fn write(emitter: &mut Emitter, value: &Value, sort_keys: bool) {
+    match value {
+        Value::Null => emitter.null(),
+        Value::Bool(value) => emitter.bool(*value),
+        Value::Number(number) if number.is_f64() => emitter.float(number.as_f64().unwrap_or_default()),
+        Value::Number(number) => emitter.int(number),
+        Value::String(text) => emitter.str(text),
+        Value::Array(items) => {
+            emitter.begin_sequence();
+            items.iter().for_each(|item| write(emitter, item, sort_keys));
+            emitter.end();
+        }
+        Value::Object(map) => {
+            emitter.begin_map();
+            let entries = map.iter().map(|(key, value)| (key.as_str(), value));
+            let entry = |(key, value)| {
+                emitter.str(key);
+                write(emitter, value, sort_keys);
+            };
+            if sort_keys && !map.keys().is_sorted_by(|a, b| crate::natural_order(a, b).is_le()) {
+                let mut entries: Vec<_> = entries.collect();
+                sort_naturally(&mut entries);
+                entries.into_iter().for_each(entry);
+            } else {
+                entries.for_each(entry);
+            }
+            emitter.end();
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Reading and writing YAML through the public API.
+
+mod reading;
+mod writing;

@@ -1,0 +1,82 @@
+use pkgfn_yaml::json::{parse_all, parse_located};
+use pkgfn_yaml::{Event, ReadOptions, Reader};
+use serde_json::{Value, json};
+
+fn one(text: &str) -> Value {
+    parse_all(text.as_bytes()).unwrap().remove(0)
+}
+
+#[test]
+fn scalars_follow_yaml_1_1() {
+    assert_eq!(
+        one("[yes, Off, ~, 0644, 0x1f, 1_000, 089, 1.10, 1e3, 12:30, 2021-03-04, '1', !!str 2, !!float 3, -a, 1e999]"),
+        json!([true, false, null, 420, 31, 1000, 89.0, 1.1, 1e3, "12:30", "2021-03-04", "1", "2", 3.0, "-a", "1e999"])
+    );
+    assert_eq!(one("1: a\nno: 18446744073709551615\nc:"), json!({"1": "a", "false": u64::MAX, "c": null}));
+}
+
+#[test]
+fn json_is_yaml() {
+    assert_eq!(one("{\n\t\"a\":[1,\t\"\\ud83d\\ude00\\/\"],\"b\":null}"), json!({"a": [1, "😀/"], "b": null}));
+}
+
+#[test]
+fn empty_documents_are_dropped() {
+    assert_eq!(parse_all(b"---\n# c\n---\na: 1\n---\nnull\n---\n{}").unwrap(), [json!({"a": 1}), json!({})]);
+}
+
+#[test]
+fn anchors_and_merge_keys_expand() {
+    let value = one("a: &a {p: 1, q: &n 2}\nb: &b {q: 3, r: *n}\nc:\n  <<: [*a, *b]\n  p: 0");
+    assert_eq!(value["c"], json!({"p": 0, "q": 2, "r": 2}));
+}
+
+#[test]
+fn windows_files_read_like_clean_ones() {
+    let text = "\u{FEFF}a: |\r\n  é\r\n";
+    let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [text.as_bytes(), &little, &big] {
+        assert_eq!(parse_all(bytes).unwrap(), [json!({"a": "é\n"})]);
+    }
+}
+
+#[test]
+fn bombs_are_errors() {
+    let mut bomb = format!("a0: &a0 {}\n", "x".repeat(100_000));
+    for level in 1..9 {
+        bomb += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
+    }
+    assert!(parse_all(bomb.as_bytes()).unwrap_err().message.contains("aliases expand"));
+    assert!(parse_all("[".repeat(100_000).as_bytes()).is_err());
+    assert!(parse_all("- ".repeat(100_000).as_bytes()).is_err());
+    assert!(parse_all(b"a: &a [*a]").unwrap_err().message.contains("itself"));
+}
+
+#[test]
+fn errors_have_a_line_and_no_content() {
+    for value in ["@hunter2", "*hunter2", "!!int hunter2", "!hunter2!x y", "\"\\hunter2\"", "hunter2: x"] {
+        let error = parse_all(format!("a: 1\npassword: {value}\n").as_bytes()).unwrap_err();
+        assert_eq!(error.line, Some(2), "{value}");
+        assert!(!error.message.contains("hunter") && !error.message.contains('@'), "{error}");
+    }
+}
+
+#[test]
+fn lines_are_found_by_pointer() {
+    let text = "---\n---\na/b:\n-\n  # - note\n  c: 1\n-\n- - |\n    - x\n  - &k- 2\nf: [1\n  ,\n  [2]]\n";
+    let document = parse_located(text.as_bytes()).unwrap().remove(0);
+    let pointers = ["", "/a~1b/0", "/a~1b/0/c", "/a~1b/1", "/a~1b/2/0", "/a~1b/2/1/none", "/f/0", "/f/1", "/f/1/0"];
+    assert_eq!(pointers.map(|pointer| document.line_of(pointer)), [3, 4, 6, 7, 8, 10, 11, 12, 13]);
+    assert_eq!(parse_located(b"a: 1\nb: 2\na: 3").unwrap_err().line, Some(3));
+}
+
+#[test]
+fn comments_skip_block_headers() {
+    let text = "#one\na: | #dropped\n  # text\nb: x > #two\n";
+    let mut reader = Reader::new(text, ReadOptions { comments: true, ..ReadOptions::default() });
+    let ends = std::iter::repeat_with(|| reader.read().unwrap()).filter(|event| *event == Event::End);
+    assert_eq!(ends.take(2).count(), 2);
+    let comments: Vec<_> = reader.take_comments().into_iter().map(|c| (c.line, c.text.into_owned())).collect();
+    assert_eq!(comments, [(1, "one".into()), (4, "two".into())]);
+}

@@ -1,0 +1,69 @@
+use pkgfn_yaml::json::{EmitOptions, emit, emit_all, emit_with, parse_all};
+use serde_json::{Value, json};
+
+#[test]
+fn collections_are_laid_out_as_go_does() {
+    let value = json!({"a": [[1, 2], {"b": [], "c": {}}, "x\ny"], "d": {"e": 1e6, "f": 0.5}, "g\nh": [null]});
+    let want =
+        "a:\n- - 1\n  - 2\n- b: []\n  c: {}\n- |-\n  x\n  y\nd:\n  e: 1e+06\n  f: 0.5\n? |-\n  g\n  h\n: - null\n";
+    assert_eq!(emit(&value), want);
+    assert_eq!(emit_all(&[json!(1), json!({})]), "1\n---\n{}\n");
+}
+
+#[test]
+fn strings_are_quoted_only_when_needed() {
+    for (text, want) in [
+        ("", r#""""#),
+        ("yes", r#""yes""#),
+        ("0644", r#""0644""#),
+        ("1:30", r#""1:30""#),
+        ("2021-02-28", r#""2021-02-28""#),
+        ("2021-02-29", "2021-02-29"),
+        ("a: b", "'a: b'"),
+        ("a:b#c", "a:b#c"),
+        ("*it's", "'*it''s'"),
+        ("--flag", "--flag"),
+        ("a\tb😀", r#""a\tb\U0001F600""#),
+        ("a \nb", r#""a \nb""#),
+        (" a\n\n", "|2+\n   a\n"),
+    ] {
+        assert_eq!(emit(&json!(text)), format!("{want}\n"));
+    }
+}
+
+#[test]
+fn keys_sort_naturally_and_long_scalars_fold() {
+    let value = json!({"a10": "one two three  four five", "a2": 1, "B": 2, "_": 3});
+    let text = emit_with(&value, &EmitOptions { width: Some(10), sort_keys: true });
+    assert_eq!(text, "_: 3\nB: 2\na2: 1\na10: one two\n  three  four\n  five\n");
+}
+
+fn random_text(rng: &mut fastrand::Rng) -> String {
+    const PIECES: [&str; 30] = [
+        " ", "  ", "\n", "\t", "\r", ":", "#", "-", "---", "...", "?", "'", "\"", "\\", "0", "1", ".", "e", "_", "x",
+        "no", "null", "word", "é", "😀", "\u{FEFF}", "\u{85}", "[", ",", "|",
+    ];
+    let longest = if rng.u8(..20) == 0 { 120 } else { 6 };
+    (0..rng.usize(..longest)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect()
+}
+
+fn random_value(rng: &mut fastrand::Rng, depth: usize) -> Value {
+    match rng.u8(..if depth == 0 { 6 } else { 9 }) {
+        0 => json!(rng.i64(..)),
+        1 => json!(f64::from(rng.i32(..)) + 0.25),
+        2 => json!(rng.bool().then(|| rng.bool())),
+        3..6 => json!(random_text(rng)),
+        6 => (0..rng.u8(..4)).map(|_| random_value(rng, depth - 1)).collect(),
+        _ => (0..rng.u8(..4)).map(|_| (random_text(rng), random_value(rng, depth - 1))).collect(),
+    }
+}
+
+#[test]
+fn what_is_written_reads_back() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for round in 0..4000 {
+        let value = json!([random_value(&mut rng, 3)]);
+        let text = emit_with(&value, &EmitOptions { width: (round % 2 == 0).then_some(20), sort_keys: round % 3 == 0 });
+        assert_eq!(parse_all(text.as_bytes()), Ok(vec![value]), "{text}");
+    }
+}
