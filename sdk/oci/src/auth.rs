@@ -1,0 +1,104 @@
+//! Answering a registry's `WWW-Authenticate` challenge.
+
+use reqwest::Method;
+use serde::Deserialize;
+use url::Url;
+
+use crate::network::is_local;
+use crate::{Credential, Error, HttpClient, Request, Response, Result};
+
+pub(crate) enum Challenge {
+    Basic,
+    Bearer { realm: Url, service: Option<String> },
+}
+
+/// What a registry accepts in the `Authorization` header.
+#[derive(Clone)]
+pub(crate) enum Authorization {
+    Basic(String, String),
+    Bearer(String),
+}
+
+impl Authorization {
+    pub fn apply(&self, request: Request) -> Result<Request> {
+        match self {
+            Self::Basic(username, password) => request.basic_auth(username, password),
+            Self::Bearer(token) => request.bearer_auth(token),
+        }
+    }
+}
+
+impl Challenge {
+    /// The best challenge of a response: a token service if it names one.
+    pub fn of(response: &Response) -> Option<Self> {
+        let parsed = response.headers("www-authenticate").flat_map(http_auth::ChallengeParser::new);
+        let mut basic = None;
+        for challenge in parsed.flatten() {
+            let parameter = |name: &str| {
+                let found = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+                found.map(|(_, value)| value.to_unescaped())
+            };
+            if challenge.scheme.eq_ignore_ascii_case("bearer")
+                && let Some(realm) = parameter("realm").and_then(|realm| response.url().join(&realm).ok())
+            {
+                return Some(Self::Bearer { realm, service: parameter("service") });
+            }
+            basic = Some(Self::Basic);
+        }
+        basic
+    }
+
+    /// Meets the challenge for `scope`, or gives `None` if it takes credentials and there are none.
+    pub async fn answer(
+        &self,
+        http: &HttpClient,
+        credential: Option<&Credential>,
+        scope: &str,
+    ) -> Result<Option<Authorization>> {
+        Ok(match (self, credential) {
+            (_, Some(Credential::RegistryToken(token))) => Some(Authorization::Bearer(token.clone())),
+            (Self::Basic, Some(Credential::Basic { username, password })) => {
+                Some(Authorization::Basic(username.clone(), password.clone()))
+            }
+            (Self::Basic, _) => None,
+            (Self::Bearer { realm, service }, _) => {
+                let mut parameters = vec![("scope", scope)];
+                parameters.extend(service.as_deref().map(|service| ("service", service)));
+                Some(Authorization::Bearer(token(http, realm, parameters, credential).await?))
+            }
+        })
+    }
+}
+
+async fn token<'a>(
+    http: &HttpClient,
+    realm: &Url,
+    mut parameters: Vec<(&'a str, &'a str)>,
+    credential: Option<&'a Credential>,
+) -> Result<String> {
+    #[derive(Deserialize)]
+    struct Grant {
+        token: Option<String>,
+        access_token: Option<String>,
+    }
+
+    let shown = crate::display_url(realm);
+    if credential.is_some() && realm.scheme() != "https" && !is_local(realm) {
+        return Err(Error::Protocol(format!("the token service {shown} would get credentials without TLS")));
+    }
+    let mut url = realm.clone();
+    let request = if let Some(Credential::IdentityToken(token)) = credential {
+        parameters.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "pkgfn")]);
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+        Request::new(Method::POST, url).body("application/x-www-form-urlencoded", form.into())?
+    } else {
+        url.query_pairs_mut().extend_pairs(parameters);
+        match credential {
+            Some(Credential::Basic { username, password }) => Request::get(url).basic_auth(username, password)?,
+            _ => Request::get(url),
+        }
+    };
+    let grant: Grant = http.send(&request).await?.success().await?.json(1 << 20).await?;
+    let token = [grant.token, grant.access_token].into_iter().flatten().find(|token| !token.is_empty());
+    token.ok_or_else(|| Error::Protocol(format!("the token service {shown} sent no token")))
+}

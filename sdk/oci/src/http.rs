@@ -1,0 +1,181 @@
+//! An HTTP client with bounded retries, and redirects that keep credentials to their own host.
+
+mod message;
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
+use reqwest::{Method, StatusCode};
+use url::Url;
+
+pub(crate) use self::message::one_line;
+pub use self::message::{Request, Response};
+use crate::tls::{self, Roots};
+use crate::{Error, Network, Result};
+
+pub(crate) const RETRIES: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Sends requests as a [`Network`] says. Clones share their connections.
+#[derive(Clone)]
+pub struct HttpClient {
+    shared: Arc<Shared>,
+    verify: bool,
+}
+
+struct Shared {
+    network: Network,
+    roots: Arc<Roots>,
+    pools: Mutex<HashMap<Route, reqwest::Client>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Route {
+    verify: bool,
+    proxy: Option<String>,
+}
+
+impl HttpClient {
+    /// Makes a client. This is cheap, and fails only for bad CA certificates.
+    pub fn new(network: Network) -> Result<Self> {
+        let roots = Arc::new(Roots::from_pem(&network.ca_certs)?);
+        Ok(Self { shared: Arc::new(Shared { network, roots, pools: Mutex::default() }), verify: true })
+    }
+
+    /// The settings that this client was made with.
+    pub fn network(&self) -> &Network {
+        &self.shared.network
+    }
+
+    /// This client with no certificate check for any host.
+    pub fn without_tls_verify(&self) -> Self {
+        Self { shared: self.shared.clone(), verify: false }
+    }
+
+    /// Sends a request, following redirects, and trying again after a 429, a 5xx or a broken connection.
+    /// A failure status is still a response: see [`Response::success`].
+    pub async fn send(&self, request: &Request) -> Result<Response> {
+        let mut attempt = 0;
+        loop {
+            let outcome = self.follow(request).await;
+            let asked = match &outcome {
+                Ok(response) if is_transient(response.status()) => response.header(RETRY_AFTER.as_str()),
+                Err(Error::Cut { .. }) => None,
+                _ => return outcome,
+            };
+            let pause = asked.and_then(|seconds| seconds.parse().ok()).map_or(backoff(attempt), Duration::from_secs);
+            if attempt == RETRIES || pause > LONGEST_PAUSE {
+                return outcome;
+            }
+            drop(outcome);
+            tokio::time::sleep(pause).await;
+            attempt += 1;
+        }
+    }
+
+    async fn follow(&self, request: &Request) -> Result<Response> {
+        let mut next = request.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send_once(&next).await?;
+            let status = response.status().as_u16();
+            let (301..=303 | 307 | 308, Some(location)) = (status, response.header(LOCATION.as_str())) else {
+                return Ok(response);
+            };
+            let target = next.url.join(location).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let target = target.ok_or_else(|| {
+                Error::Protocol(format!("{} redirects to something that is not an HTTP URL", display_url(&next.url)))
+            })?;
+            if !may_share_credentials(&next.url, &target) {
+                next.headers.remove(AUTHORIZATION);
+            }
+            if status == 303 && next.method != Method::HEAD {
+                (next.method, next.body) = (Method::GET, None);
+            }
+            next.url = target;
+        }
+        Err(Error::Protocol(format!("{} redirects more than {MAX_REDIRECTS} times", display_url(&request.url))))
+    }
+
+    async fn send_once(&self, request: &Request) -> Result<Response> {
+        let mut builder = self.pool(&request.url)?.request(request.method.clone(), request.url.clone());
+        builder = builder.headers(request.headers.clone());
+        let mut patience = STALL_TIMEOUT;
+        if let Some(body) = &request.body {
+            // The answer comes only after the upload, which may run at 64 KiB/s.
+            patience += Duration::from_secs(body.len() as u64 >> 16);
+            builder = builder.header("content-length", body.len()).body(body.clone());
+        }
+        patiently(&request.url, patience, builder.send()).await.map(Response)
+    }
+
+    fn pool(&self, url: &Url) -> Result<reqwest::Client> {
+        let Shared { network, roots, pools } = &*self.shared;
+        let route = Route {
+            verify: self.verify && !network.skips_tls_verify(url),
+            proxy: network.proxy_for(url).map(str::to_owned),
+        };
+        let mut pools = pools.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pool) = pools.get(&route) {
+            return Ok(pool.clone());
+        }
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls::config(route.verify.then(|| roots.clone()))?)
+            .user_agent(concat!("pkgfn/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        let builder = match &route.proxy {
+            Some(proxy) => builder
+                .proxy(reqwest::Proxy::all(proxy).map_err(|_| Error::Invalid("the proxy is not a valid URL".into()))?),
+            None => builder.no_proxy(),
+        };
+        let pool = builder.build().map_err(|error| Error::Invalid(format!("cannot set up HTTP: {error}")))?;
+        pools.insert(route, pool.clone());
+        Ok(pool)
+    }
+}
+
+/// A URL without its user, password and query, any of which can be a secret.
+pub fn display_url(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+}
+
+/// Whether credentials meant for `from` may go to `to`: the same origin, or its upgrade to HTTPS.
+pub(crate) fn may_share_credentials(from: &Url, to: &Url) -> bool {
+    from.host() == to.host() && from.port() == to.port() && (from.scheme() == to.scheme() || to.scheme() == "https")
+}
+
+pub(crate) fn is_transient(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
+}
+
+/// Grows threefold, with jitter so that a fleet does not retry in step.
+pub(crate) fn backoff(attempt: u32) -> Duration {
+    (FIRST_PAUSE * 3u32.pow(attempt)).mul_f32(0.75 + fastrand::f32() / 2.0)
+}
+
+async fn patiently<T>(url: &Url, patience: Duration, work: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(patience, work).await {
+        Ok(outcome) => outcome.map_err(|error| classify(url, error.without_url())),
+        Err(_) => Err(Error::Cut { url: display_url(url), cause: format!("silent for {} s", patience.as_secs()) }),
+    }
+}
+
+fn classify(url: &Url, error: reqwest::Error) -> Error {
+    let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    let (url, cause) = (display_url(url), root.map_or_else(|| error.to_string(), ToString::to_string));
+    // The TLS error is nested in I/O errors that do not give it as their source, so only its text is left.
+    match cause.strip_prefix("invalid peer certificate: ") {
+        Some(cause) => Error::Certificate { url, cause: cause.to_owned() },
+        None if error.is_connect() => Error::Connect { url, cause },
+        None if error.is_builder() => Error::Invalid(format!("cannot request {url}: {cause}")),
+        None => Error::Cut { url, cause },
+    }
+}

@@ -1,0 +1,136 @@
+//! Requests that can be sent again, and responses that are read within limits.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Method, StatusCode};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::{STALL_TIMEOUT, display_url, patiently};
+use crate::{Error, Result};
+
+/// A request for [`HttpClient::send`](super::HttpClient::send).
+#[derive(Clone)]
+pub struct Request {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Option<Bytes>,
+}
+
+impl Request {
+    /// A GET request. A user and password in the URL are sent as basic authentication.
+    pub fn get(url: Url) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    pub(crate) fn new(method: Method, url: Url) -> Self {
+        Self { method, url, headers: HeaderMap::new(), body: None }
+    }
+
+    /// Sets a header, whose name is in lower case.
+    pub fn header(mut self, name: &'static str, value: &str) -> Result<Self> {
+        let mut value = HeaderValue::from_str(value)
+            .map_err(|_| Error::Invalid(format!("the value for the {name} header has a control character")))?;
+        value.set_sensitive(name == "authorization");
+        self.headers.insert(name, value);
+        Ok(self)
+    }
+
+    /// Authenticates with a user name and password.
+    pub fn basic_auth(self, username: &str, password: &str) -> Result<Self> {
+        self.header("authorization", &format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{password}"))))
+    }
+
+    /// Authenticates with a token.
+    pub fn bearer_auth(self, token: &str) -> Result<Self> {
+        self.header("authorization", &format!("Bearer {}", token.trim()))
+    }
+
+    pub(crate) fn body(mut self, media_type: &str, body: Bytes) -> Result<Self> {
+        self.body = Some(body);
+        self.header("content-type", media_type)
+    }
+}
+
+/// A response whose body is still to be read.
+pub struct Response(pub(super) reqwest::Response);
+
+impl Response {
+    /// The HTTP status.
+    pub fn status(&self) -> StatusCode {
+        self.0.status()
+    }
+
+    /// The URL that answered, after redirects.
+    pub fn url(&self) -> &Url {
+        self.0.url()
+    }
+
+    /// The first value of a header.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers(name).next()
+    }
+
+    pub(crate) fn headers<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.0.headers().get_all(name).iter().filter_map(|value| value.to_str().ok())
+    }
+
+    /// The next page of a list, from the `Link` header.
+    pub fn next_page(&self) -> Option<Url> {
+        let mut links = self.headers("link").flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));
+        let (target, _) = links.find(|(_, parameters)| parameters.replace(['"', ' '], "").contains("rel=next"))?;
+        self.url().join(target).ok()
+    }
+
+    /// Turns a status other than 2xx into an error.
+    pub async fn success(self) -> Result<Self> {
+        if self.status().is_success() { Ok(self) } else { Err(self.into_error().await) }
+    }
+
+    pub(crate) async fn into_error(self) -> Error {
+        let (url, status) = (display_url(self.url()), self.status());
+        // Only a registry's structured message is repeated: an error page can echo the request's headers.
+        let body: serde_json::Value = self.json(64 << 10).await.unwrap_or_default();
+        let message = body["errors"][0]["message"].as_str().filter(|message| !message.is_empty());
+        Error::Status { url, status, detail: message.map(|text| format!(": {}", one_line(text))).unwrap_or_default() }
+    }
+
+    /// The next piece of the body, or `None` at its end.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        let url = self.url().clone();
+        patiently(&url, STALL_TIMEOUT, self.0.chunk()).await
+    }
+
+    /// The whole body, which may have at most `limit` bytes.
+    pub async fn bytes(mut self, limit: usize) -> Result<Bytes> {
+        let mut body = Vec::new();
+        while let Some(chunk) = self.chunk().await? {
+            if body.len() + chunk.len() > limit {
+                return Err(Error::Protocol(format!("{} sent more than {limit} bytes", display_url(self.url()))));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.into())
+    }
+
+    /// The whole body as JSON of at most `limit` bytes.
+    pub async fn json<T: DeserializeOwned>(self, limit: usize) -> Result<T> {
+        let url = display_url(self.url());
+        // serde's own message can quote the body, which may be a token.
+        serde_json::from_slice(&self.bytes(limit).await?).map_err(|error| {
+            Error::Protocol(format!(
+                "{url} did not send the expected JSON (line {}, column {})",
+                error.line(),
+                error.column()
+            ))
+        })
+    }
+}
+
+/// Another program's text, made fit for an error message.
+pub(crate) fn one_line(text: &str) -> String {
+    text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(300).collect()
+}

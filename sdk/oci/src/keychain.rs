@@ -1,0 +1,207 @@
+//! Which credential goes to which registry.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::docker_config::{self, DockerConfig};
+use crate::reference::DOCKER_HUB;
+use crate::{Error, Repository, Result};
+
+/// What proves an identity to a registry.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Credential {
+    /// Sent to the registry, or to its token service.
+    Basic {
+        /// The user name.
+        username: String,
+        /// The password.
+        password: String,
+    },
+    /// An OAuth 2 refresh token, exchanged at the token service.
+    IdentityToken(String),
+    /// A bearer token, sent to the registry as it is.
+    RegistryToken(String),
+}
+
+impl Credential {
+    /// The strongest credential among these fields, of which empty ones are unset.
+    pub(crate) fn from_fields(username: &str, password: &str, identity: &str, token: &str) -> Option<Self> {
+        match (username, password, identity.trim(), token.trim()) {
+            ("", "", "", "") => None,
+            (_, _, "", "") => Some(Self::Basic { username: username.into(), password: password.into() }),
+            (_, _, identity, "") => Some(Self::IdentityToken(identity.into())),
+            (_, _, _, token) => Some(Self::RegistryToken(token.into())),
+        }
+    }
+}
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Credential(..)")
+    }
+}
+
+/// Credentials by registry. The default has none, and reads nothing from the machine.
+///
+/// Given credentials come first (the most specific pattern, then the earliest), then helpers, then the Docker config.
+/// A pattern is a host with an optional port and path, in which `*` stands for part of one label of the host.
+#[derive(Debug, Clone, Default)]
+pub struct Keychain {
+    given: Vec<(Pattern, Credential)>,
+    helpers: Vec<(Pattern, String)>,
+    docker_config: bool,
+}
+
+impl Keychain {
+    /// Adds a credential for the repositories that match `pattern`; an empty pattern matches all.
+    pub fn with_credential(mut self, pattern: &str, credential: Credential) -> Self {
+        self.given.push((Pattern::new(pattern), credential));
+        self
+    }
+
+    /// Adds the `auths` of a Docker config. Helpers that it names are never run.
+    pub fn with_docker_config_json(mut self, json: &[u8]) -> Result<Self> {
+        self.given.extend(DockerConfig::parse(json)?.credentials()?);
+        Ok(self)
+    }
+
+    /// Adds a Secret's data: `.dockerconfigjson`, `.dockercfg`, or `username` and `password`, `token` or
+    /// `identity-token` with an optional `hostname`.
+    pub fn with_secret<'a>(self, data: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Self> {
+        const KEYS: [&str; 5] = ["hostname", "username", "password", "identity-token", "token"];
+        let data: BTreeMap<_, _> = data.into_iter().collect();
+        if let Some(json) = data.get(".dockerconfigjson") {
+            return self.with_docker_config_json(json);
+        }
+        if let Some(auths) = data.get(".dockercfg") {
+            return self.with_docker_config_json(&[b"{\"auths\":", *auths, b"}"].concat());
+        }
+        if let Some(key) = data.keys().find(|key| !KEYS.contains(key)) {
+            return Err(Error::Invalid(format!(
+                "unknown key `{key}`: expected .dockerconfigjson, {}",
+                KEYS.join(", ")
+            )));
+        }
+        let [host, username, password, identity, token] =
+            KEYS.map(|key| String::from_utf8_lossy(data.get(key).copied().unwrap_or_default()));
+        Ok(self.with_fields(&host, Credential::from_fields(&username, &password, &identity, &token)))
+    }
+
+    /// Adds the credentials in the variables of a Carvel tool, such as `IMGPKG` or `KBLD`: `TOOL_REGISTRY_HOSTNAME`
+    /// with `_USERNAME` and `_PASSWORD`, `_IDENTITY_TOKEN` or `_REGISTRY_TOKEN`, each with any common suffix.
+    pub fn with_env(mut self, tool: &str) -> Self {
+        let hostname = format!("{tool}_REGISTRY_HOSTNAME");
+        for (name, host) in std::env::vars_os() {
+            let Some(suffix) = name.to_str().and_then(|name| name.strip_prefix(&hostname)) else { continue };
+            let [username, password, identity, token] = ["USERNAME", "PASSWORD", "IDENTITY_TOKEN", "REGISTRY_TOKEN"]
+                .map(|field| std::env::var(format!("{tool}_REGISTRY_{field}{suffix}")).unwrap_or_default());
+            if let Some(host) = host.to_str().filter(|host| !host.is_empty()) {
+                self = self.with_fields(host, Credential::from_fields(&username, &password, &identity, &token));
+            }
+        }
+        self
+    }
+
+    fn with_fields(mut self, pattern: &str, credential: Option<Credential>) -> Self {
+        self.given.extend(credential.map(|credential| (Pattern::new(pattern), credential)));
+        self
+    }
+
+    /// Runs `docker-credential-NAME` for the repositories that match `pattern`.
+    pub fn with_helper(mut self, pattern: &str, name: &str) -> Self {
+        self.helpers.push((Pattern::new(pattern), name.to_owned()));
+        self
+    }
+
+    /// Falls back on the user's Docker or Podman config and the helpers that it names, once a registry asks.
+    pub fn with_docker_config(mut self) -> Self {
+        self.docker_config = true;
+        self
+    }
+
+    /// The given credential for a repository, leaving out helpers and the Docker config.
+    pub fn given(&self, repository: &Repository) -> Option<&Credential> {
+        best_match(&self.given, repository)
+    }
+
+    /// The credential for a repository, from whichever source has one.
+    pub async fn resolve(&self, repository: &Repository) -> Result<Option<Credential>> {
+        if let Some(credential) = self.given(repository) {
+            return Ok(Some(credential.clone()));
+        }
+        if let Some(helper) = best_match(&self.helpers, repository) {
+            return docker_config::run_helper(helper, repository).await;
+        }
+        if self.docker_config { DockerConfig::of_user()?.resolve(repository).await } else { Ok(None) }
+    }
+}
+
+pub(crate) fn best_match<'a, T>(entries: &'a [(Pattern, T)], repository: &Repository) -> Option<&'a T> {
+    let matching = entries.iter().rev().filter(|(pattern, _)| pattern.matches(repository));
+    let best =
+        matching.max_by_key(|(pattern, _)| (pattern.path.len(), !pattern.host.contains('*'), pattern.host.len()));
+    best.map(|(_, value)| value)
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    host: String,
+    path: String,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        let text = text.trim();
+        let text = text.split_once("://").map_or(text, |(_, rest)| rest);
+        let (host, path) = text.split_once('/').unwrap_or((text, ""));
+        let host = if matches!(host, "docker.io" | "registry-1.docker.io") { DOCKER_HUB } else { host };
+        // `docker login` records the API's URL, whose version is no part of a repository's name.
+        let path = path.strip_prefix("v1/").or(path.strip_prefix("v2/")).unwrap_or(path);
+        Self { host: host.to_ascii_lowercase(), path: path.trim_end_matches('/').to_owned() }
+    }
+
+    fn matches(&self, repository: &Repository) -> bool {
+        let registry = repository.registry().to_ascii_lowercase();
+        self.host.is_empty() || (wildcard(&self.host, &registry) && repository.path().starts_with(&self.path))
+    }
+}
+
+fn wildcard(pattern: &str, host: &str) -> bool {
+    let (patterns, labels) = (pattern.split(['.', ':']), host.split(['.', ':']));
+    patterns.clone().count() == labels.clone().count()
+        && patterns.zip(labels).all(|(pattern, label)| match pattern.split_once('*') {
+            Some((start, end)) => label.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => pattern == label,
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_specific_entry_wins() {
+        let json = br#"{"credsStore": "never-run", "auths": {
+            "https://index.docker.io/v1/": {"auth": "aHViOnA6dw=="},
+            "*.example": {"username": "any", "password": "x"},
+            "a.example": {"username": "host", "password": "x"},
+            "a.example/team": {"username": "team", "password": "x"}}}"#;
+        let keychain = Keychain::default().with_docker_config_json(json).unwrap();
+        let user = |name: &str| match keychain.given(&name.parse().unwrap()) {
+            Some(Credential::Basic { username, .. }) => username.as_str(),
+            _ => "",
+        };
+        assert_eq!(user("nginx"), "hub");
+        assert_eq!(user("b.example/app"), "any");
+        assert_eq!(user("a.example/app"), "host");
+        assert_eq!(user("a.example/team/app"), "team");
+        assert_eq!(user("a.example:5000/app"), "");
+        assert_eq!(user("a.example.org/app"), "");
+    }
+
+    #[test]
+    fn a_malformed_config_is_not_repeated() {
+        let error = Keychain::default().with_docker_config_json(br#"{"auths": "hunter2"}"#).unwrap_err();
+        assert!(!error.to_string().contains("hunter2"));
+    }
+}

@@ -1,0 +1,129 @@
+//! How to reach a host: which proxy, and whether its certificate is checked.
+
+use std::net::IpAddr;
+
+use url::{Host, Url};
+
+/// Network settings, as in kapp-controller's configuration.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Network {
+    /// PEM certificates to trust beside the system's.
+    pub ca_certs: String,
+    /// The proxy for `http` URLs, or empty.
+    pub http_proxy: String,
+    /// The proxy for `https` URLs, or empty.
+    pub https_proxy: String,
+    /// Comma-separated hosts, domains and CIDR ranges to reach directly. Loopback always is.
+    pub no_proxy: String,
+    /// Hosts whose certificates are not checked: `host` for every port, or `host:port`.
+    pub skip_tls_verify: Vec<String>,
+}
+
+impl Network {
+    /// Takes the proxies from `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, unless one is set already.
+    pub fn or_env_proxies(mut self) -> Self {
+        let var = |name: &str| {
+            let set = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+            set(name).or_else(|| set(&name.to_lowercase())).unwrap_or_default()
+        };
+        if self.http_proxy.is_empty() && self.https_proxy.is_empty() {
+            self.http_proxy = var("HTTP_PROXY");
+            self.https_proxy = var("HTTPS_PROXY");
+            self.no_proxy = format!("{},{}", self.no_proxy, var("NO_PROXY"));
+        }
+        self
+    }
+
+    /// Whether the certificate of this URL's host goes unchecked.
+    pub fn skips_tls_verify(&self, url: &Url) -> bool {
+        self.skip_tls_verify.iter().any(|entry| name_for(entry, url).is_some_and(|name| is_host(name, url)))
+    }
+
+    /// The proxy for this URL, if it takes one.
+    pub fn proxy_for(&self, url: &Url) -> Option<&str> {
+        let proxy = if url.scheme() == "https" { &self.https_proxy } else { &self.http_proxy };
+        let direct = proxy.is_empty()
+            || url.host_str() == Some("localhost")
+            || address(url).is_some_and(|address| address.is_loopback())
+            || self.no_proxy.split(',').any(|entry| exempts(entry.trim(), url));
+        (!direct).then_some(proxy)
+    }
+}
+
+/// Whether a host is on this machine or a private network, where a registry may speak plain HTTP.
+pub(crate) fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_private(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => matches!(name.rsplit('.').next(), Some("localhost" | "local")),
+        None => false,
+    }
+}
+
+fn address(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
+    }
+}
+
+/// The name in `name[:port]`, unless the entry is for another port.
+fn name_for<'a>(entry: &'a str, url: &Url) -> Option<&'a str> {
+    let entry = entry.trim();
+    match entry.rsplit_once(':') {
+        Some((name, port)) if !entry.ends_with(']') && entry.parse::<IpAddr>().is_err() => {
+            (port.parse().ok() == url.port_or_known_default()).then_some(name)
+        }
+        _ => Some(entry),
+    }
+}
+
+fn is_host(name: &str, url: &Url) -> bool {
+    let brackets = ['[', ']'];
+    url.host_str().is_some_and(|host| host.trim_matches(brackets).eq_ignore_ascii_case(name.trim_matches(brackets)))
+}
+
+fn exempts(entry: &str, url: &Url) -> bool {
+    if let Some((network, bits)) = entry.split_once('/') {
+        let (Ok(network), Ok(bits)) = (network.parse(), bits.parse::<u32>()) else { return false };
+        return match (network, address(url)) {
+            (IpAddr::V4(a), Some(IpAddr::V4(b))) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
+            (IpAddr::V6(a), Some(IpAddr::V6(b))) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
+            _ => false,
+        };
+    }
+    let Some(name) = name_for(entry, url).filter(|name| !name.is_empty()) else { return false };
+    let domain = format!(".{}", name.trim_start_matches(['*', '.']).to_ascii_lowercase());
+    name == "*" || is_host(name, url) || url.domain().is_some_and(|host| host.ends_with(&domain))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_takes_hosts_domains_ports_and_ranges() {
+        let network = Network {
+            https_proxy: "http://proxy:3128".into(),
+            no_proxy: "corp.example, .svc,10.0.0.0/8,one.example:8443,".into(),
+            ..Network::default()
+        };
+        let proxied = |host: &str| network.proxy_for(&format!("https://{host}").parse().unwrap()).is_some();
+        for host in ["corp.example", "a.corp.example", "a.svc", "10.2.3.4", "one.example:8443", "127.0.0.1"] {
+            assert!(!proxied(host), "{host}");
+        }
+        for host in ["notcorp.example", "svc", "11.0.0.1", "one.example"] {
+            assert!(proxied(host), "{host}");
+        }
+    }
+
+    #[test]
+    fn tls_is_skipped_by_host_or_by_host_and_port() {
+        let network =
+            Network { skip_tls_verify: vec!["a.example".into(), "b.example:5000".into()], ..Network::default() };
+        let skips = |host: &str| network.skips_tls_verify(&format!("https://{host}").parse().unwrap());
+        assert!(skips("a.example:8443") && skips("b.example:5000"));
+        assert!(!skips("b.example") && !skips("sub.a.example"));
+    }
+}
