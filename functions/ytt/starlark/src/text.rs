@@ -1,0 +1,88 @@
+//! Numbers and strings as text, in the forms that Go gives them and ytt's output therefore has.
+
+use std::fmt::Write;
+
+use num_bigint::BigInt;
+
+use crate::{Result, limits};
+
+/// Formats a float as Go's `strconv.FormatFloat` does. `style` is `b'e'`, `b'f'` or `b'g'`; without a
+/// `precision`, the digits are the fewest that read back as the same number.
+pub fn format_float(float: f64, style: u8, precision: Option<usize>) -> String {
+    if !float.is_finite() {
+        return String::from(if float.is_nan() { "NaN" } else { ["-Inf", "+Inf"][usize::from(float > 0.0)] });
+    }
+    let scientific = match (style, precision) {
+        (b'f', Some(precision)) => return format!("{float:.precision$}"),
+        (b'f', None) => return float.to_string(),
+        (b'e', Some(precision)) => format!("{float:.precision$e}"),
+        (_, Some(digits)) => format!("{float:.*e}", digits.saturating_sub(1)),
+        (_, None) => format!("{float:e}"),
+    };
+    let (mut mantissa, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
+    let exponent: i32 = exponent.parse().unwrap_or(0);
+    if style == b'g' {
+        if mantissa.contains('.') {
+            mantissa = mantissa.trim_end_matches('0').trim_end_matches('.');
+        }
+        if (-4..precision.map_or(6, |digits| digits.max(1) as i32)).contains(&exponent) {
+            let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
+            return format!("{float:.*}", (digits - 1 - exponent).max(0) as usize);
+        }
+    }
+    format!("{mantissa}e{exponent:+03}")
+}
+
+/// The digits of an integer, counted as the quadratic work that they are.
+pub(crate) fn int_digits(int: &BigInt, radix: u32) -> Result<String> {
+    limits::work((int.bits() as usize / 128).pow(2))?;
+    Ok(int.to_str_radix(radix))
+}
+
+/// The characters of `bytes` with their widths. Each byte that is not UTF-8 is a U+FFFD of width one.
+pub fn chars(bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
+    bytes.utf8_chunks().flat_map(|chunk| {
+        let invalid = chunk.invalid().iter().map(|_| (char::REPLACEMENT_CHARACTER, 1));
+        chunk.valid().chars().map(|c| (c, c.len_utf8())).chain(invalid)
+    })
+}
+
+/// The first of [`chars`], without reading further.
+pub fn first_char(bytes: &[u8]) -> Option<(char, usize)> {
+    chars(&bytes[..bytes.len().min(4)]).next()
+}
+
+/// Puts a string in double quotes, with Go's escapes.
+pub fn quote(bytes: &[u8]) -> String {
+    let mut out = String::with_capacity(bytes.len() + 2);
+    out.push('"');
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            let code = u32::from(c);
+            // Writing to a string cannot fail.
+            let _ = match c {
+                '"' | '\\' => write!(out, "\\{c}"),
+                '\x07'..='\r' => write!(out, "\\{}", char::from(b"abtnvfr"[code as usize - 7])),
+                _ if is_printable(c) => out.write_char(c),
+                ..='\x7f' => write!(out, "\\x{code:02x}"),
+                ..='\u{ffff}' => write!(out, "\\u{code:04x}"),
+                _ => write!(out, "\\U{code:08x}"),
+            };
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(out, "\\x{byte:02x}");
+        }
+    }
+    out.push('"');
+    out
+}
+
+/// Whether `c` is a letter, mark, number, punctuation, symbol or the ASCII space.
+fn is_printable(c: char) -> bool {
+    if c.is_ascii() {
+        return !c.is_ascii_control();
+    }
+    // The standard library has this table, but shows it only through `escape_debug`. After the first position,
+    // that leaves combining marks alone.
+    String::from_iter([' ', c]).escape_debug().nth(1) == Some(c)
+}
