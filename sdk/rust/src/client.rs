@@ -1,0 +1,123 @@
+//! Calls a function, embedded or remote, the same way. Hosts and the test kit use it.
+
+mod connect;
+mod description;
+mod exchange;
+
+use std::time::Duration;
+
+pub(crate) use connect::socket_path;
+pub use connect::{Security, channel_endpoint};
+pub use description::Description;
+use exchange::{Outcome, Transport};
+use futures::future::BoxFuture;
+use pkgfn_proto::{DescribeRequest, Observation, function_client::FunctionClient};
+use serde_json::Value;
+
+use crate::wire::Output;
+pub use crate::wire::{Input, Method};
+use crate::{Deployed, Error, Event, Fetched, Query, Rendered, Result};
+
+/// How often a function may ask for more objects in one step.
+const MAX_OBSERVE_ROUNDS: usize = 10;
+const DESCRIBE_TIME: Duration = Duration::from_secs(30);
+
+/// What a caller does for a function while it runs.
+pub trait Host: Sync {
+    /// Shows or keeps something that the function reports.
+    fn event(&self, event: Event);
+
+    /// Reads the cluster objects that match a query.
+    fn observe<'a>(&'a self, query: &'a Query) -> BoxFuture<'a, Result<Vec<Value>>>;
+}
+
+/// A connection to one function. Cheap to clone. Dropping a call's future cancels the call.
+#[derive(Clone)]
+pub struct Client {
+    transport: Transport,
+    /// Where the function is, for messages.
+    place: String,
+}
+
+impl Client {
+    /// Asks the function what it is.
+    pub async fn describe(&self) -> Result<Description> {
+        let mut client = FunctionClient::new(self.transport.clone());
+        let answer = tokio::time::timeout(DESCRIBE_TIME, client.describe(DescribeRequest {})).await;
+        let answer = answer.map_err(|_| Error::new(format!("{} does not answer", self.place)))?;
+        Description::new(answer.map_err(|status| self.broken(&status))?.into_inner())
+    }
+
+    /// Runs a fetch step.
+    pub async fn fetch(&self, input: Input, timeout: Duration, host: &dyn Host) -> Result<Fetched> {
+        self.call(Method::Fetch, input, timeout, host).await.map(Into::into)
+    }
+
+    /// Runs a template step.
+    pub async fn template(&self, input: Input, timeout: Duration, host: &dyn Host) -> Result<Rendered> {
+        self.call(Method::Template, input, timeout, host).await.map(Into::into)
+    }
+
+    /// Runs a deploy step's [`Method::Deploy`], [`Method::Delete`] or [`Method::Inspect`].
+    pub async fn deploy(&self, method: Method, input: Input, timeout: Duration, host: &dyn Host) -> Result<Deployed> {
+        self.call(method, input, timeout, host).await.map(Into::into)
+    }
+
+    async fn call(&self, method: Method, mut input: Input, timeout: Duration, host: &dyn Host) -> Result<Output> {
+        // A year is as good as for ever, and cannot overflow the clock.
+        let deadline = tokio::time::Instant::now() + timeout.min(Duration::from_hours(365 * 24));
+        let (mut rounds, mut pause) = (0, Duration::from_millis(25));
+        let attempts = async {
+            loop {
+                let left = deadline.saturating_duration_since(tokio::time::Instant::now());
+                match self.exchange(method, input.clone(), left, host).await? {
+                    Outcome::Done(output) => return Ok(Some(output)),
+                    Outcome::OutOfTime => return Ok(None),
+                    Outcome::Busy => {
+                        tokio::time::sleep(pause).await;
+                        pause = (pause * 2).min(Duration::from_secs(1));
+                    }
+                    Outcome::Observe(_) if rounds == MAX_OBSERVE_ROUNDS => {
+                        return Err(Error::new(format!("the function still asks for objects after {rounds} rounds")));
+                    }
+                    Outcome::Observe(queries) => {
+                        rounds += 1;
+                        answer(queries, &mut input.observations, host).await?;
+                    }
+                }
+            }
+        };
+        tokio::time::timeout_at(deadline, attempts).await.unwrap_or(Ok(None))?.ok_or_else(|| {
+            Error::new(format!("timed out after {timeout:?}")).help("a function step can set a longer `timeout`")
+        })
+    }
+}
+
+async fn answer(queries: Vec<Query>, observations: &mut Vec<Observation>, host: &dyn Host) -> Result<()> {
+    for query in queries {
+        if observations.iter().any(|seen| seen.query.as_ref() == Some(&query)) {
+            continue;
+        }
+        let mut objects: Vec<_> = host.observe(&query).await?.iter().map(Value::to_string).collect();
+        if objects.is_empty() {
+            objects.push(String::new());
+        }
+        observations
+            .extend(objects.into_iter().map(|json| Observation { query: Some(query.clone()), object: json.into() }));
+    }
+    Ok(())
+}
+
+/// Answers a query from objects at hand. One that names no namespace matches in any.
+pub fn select(objects: &[Value], query: &Query, default_namespace: &str) -> Vec<Value> {
+    let namespace = if query.namespace.is_empty() { default_namespace } else { &query.namespace };
+    let matches = |object: &&Value| {
+        let metadata = &object["metadata"];
+        object["apiVersion"] == query.api_version.as_str()
+            && object["kind"] == query.kind.as_str()
+            && metadata["namespace"].as_str().is_none_or(|own| own == namespace)
+            && (query.name.is_empty() || metadata["name"] == query.name.as_str())
+            && query.labels.iter().all(|(key, value)| metadata["labels"][key] == value.as_str())
+    };
+    objects.iter().filter(matches).cloned().collect()
+}

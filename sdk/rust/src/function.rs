@@ -1,0 +1,179 @@
+//! A function of any stage, ready to be served or embedded.
+
+use std::sync::{Arc, OnceLock};
+
+use futures::future::BoxFuture;
+use pkgfn_proto::DescribeResponse;
+use serde_json::Value;
+
+use crate::options::{self, Schema};
+use crate::wire::{Input, Method, Output};
+use crate::{Context, Deploy, DeployRequest, Error, Fetch, FetchRequest, Render, Result, Stage, TemplateRequest};
+
+/// The names of what functions and hosts can do.
+pub mod capability {
+    /// A template function that takes the consumer's values.
+    pub const VALUES: &str = "values";
+    /// A function that may ask for cluster objects, or a host that answers.
+    pub const OBSERVE: &str = "observe";
+    /// A deploy function that needs credentials for the cluster.
+    pub const CLUSTER: &str = "cluster";
+    /// The deploy function that puts the documents in the cluster.
+    pub const APPLY: &str = "apply";
+    /// A host that keeps a deploy step's state, and runs the step again when it asks.
+    pub const STATE: &str = "state";
+}
+
+/// What a function says about itself.
+#[derive(Clone, Debug)]
+pub struct Info {
+    name: String,
+    version: String,
+    summary: String,
+    capabilities: Vec<String>,
+}
+
+impl Info {
+    /// A lower-case name, and a version such as `env!("CARGO_PKG_VERSION")`.
+    pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
+        Self { name: name.into(), version: version.into(), summary: String::new(), capabilities: Vec::new() }
+    }
+
+    /// Names `AddLabels` as `add-labels`.
+    pub(crate) fn of_type<T: ?Sized>() -> Self {
+        let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
+        let mut name = String::new();
+        for letter in path.rsplit("::").next().unwrap_or_default().chars() {
+            if letter.is_uppercase() && !name.is_empty() {
+                name.push('-');
+            }
+            name.extend(letter.to_lowercase());
+        }
+        Self::new(name, "0.0.0")
+    }
+
+    /// One sentence for people. The default is the doc comment of the options type.
+    #[must_use]
+    pub fn summary(mut self, summary: impl Into<String>) -> Self {
+        self.summary = summary.into();
+        self
+    }
+
+    /// Declares a [`capability`].
+    #[must_use]
+    pub fn capability(mut self, capability: &str) -> Self {
+        self.capabilities.push(capability.into());
+        self
+    }
+}
+
+type Handler = dyn Fn(Method, Value, Context, Input) -> BoxFuture<'static, Result<Output>> + Send + Sync;
+
+/// A function with its types erased. Cheap to make and to clone.
+#[derive(Clone)]
+pub struct Function {
+    info: Info,
+    stage: Stage,
+    derive_schema: fn() -> Value,
+    /// Made on first use: a host embeds many functions and calls few.
+    schema: Arc<OnceLock<Schema>>,
+    handler: Arc<Handler>,
+}
+
+impl Function {
+    /// Wraps a fetch function.
+    pub fn fetch<F: Fetch>(function: F) -> Self {
+        Self::new(Stage::Fetch, function.info(), function, |function, _, options, context, _| async move {
+            Ok(function.fetch(FetchRequest { options, context }).await?.into())
+        })
+    }
+
+    /// Wraps a [`Template`](crate::Template) or [`Render`] function.
+    pub fn template<F: Render>(function: F) -> Self {
+        Self::new(Stage::Template, function.info(), function, |function, _, options, context, input| async move {
+            let Input { tree, yaml, values, .. } = input;
+            let request = TemplateRequest { options, context, tree: tree.unwrap_or_default(), yaml, values };
+            Ok(function.render(request).await?.into())
+        })
+    }
+
+    /// Wraps a deploy function.
+    pub fn deploy<F: Deploy>(function: F) -> Self {
+        Self::new(Stage::Deploy, function.info(), function, |function, method, options, context, input| async move {
+            let deployment = input.deployment.ok_or_else(|| Error::new("the request has no `deployment` part"))?;
+            let request = DeployRequest {
+                options,
+                context,
+                position: deployment.position(),
+                target: deployment.target.unwrap_or_default(),
+                dry_run: deployment.dry_run,
+                yaml: input.yaml,
+                changes: input.changes,
+                state: deployment.state,
+                cluster: deployment.cluster,
+            };
+            let deployed = match method {
+                Method::Delete => function.delete(request).await,
+                Method::Inspect => function.inspect(request).await,
+                _ => function.deploy(request).await,
+            };
+            Ok(deployed?.into())
+        })
+    }
+
+    fn new<F, O, R>(stage: Stage, info: Info, function: F, run: fn(Arc<F>, Method, O, Context, Input) -> R) -> Self
+    where
+        F: Send + Sync + 'static,
+        O: options::Options,
+        R: Future<Output = Result<Output>> + Send + 'static,
+    {
+        let function = Arc::new(function);
+        let handler: Arc<Handler> = Arc::new(move |method, options, context, input| {
+            let function = function.clone();
+            Box::pin(async move { run(function, method, options::typed(options)?, context, input).await })
+        });
+        Self { info, stage, derive_schema: options::derive_schema::<O>, schema: Arc::default(), handler }
+    }
+
+    /// The function's name.
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
+    /// The stage that it serves.
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    /// The schema of its options.
+    pub fn schema(&self) -> &Schema {
+        self.schema.get_or_init(|| Schema::new((self.derive_schema)()))
+    }
+
+    /// What it answers to `Describe`.
+    pub fn describe(&self) -> DescribeResponse {
+        let schema = self.schema().as_json();
+        let summary = match self.info.summary.as_str() {
+            "" => schema.get("description").and_then(Value::as_str).unwrap_or_default(),
+            summary => summary,
+        };
+        DescribeResponse {
+            name: self.info.name.clone(),
+            version: self.info.version.clone(),
+            stages: vec![self.stage.into()],
+            options_schema: schema.to_string().into(),
+            capabilities: self.info.capabilities.clone(),
+            summary: summary.into(),
+        }
+    }
+
+    /// Checks the options, since the caller may be any gRPC client, and runs the function.
+    pub(crate) async fn call(&self, method: Method, options: &[u8], context: Context, input: Input) -> Result<Output> {
+        let options = match options {
+            [] => Value::Null,
+            json => serde_json::from_slice(json).map_err(|_| Error::new("the options are not JSON"))?,
+        };
+        let options = self.schema().check(options, |_, error| error)?;
+        (self.handler)(method, options, context, input).await
+    }
+}

@@ -1,0 +1,129 @@
+//! Runs a real program, such as git or helm, for one call.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::{env, fs};
+
+use bytes::Bytes;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use crate::wire::MAX_STREAM_BYTES;
+use crate::{Error, Result, ResultExt};
+
+/// Set for every program, so that a copy of the bridge that is run by mistake refuses instead of looping.
+pub const NESTED_VARIABLE: &str = "PKGFN_NESTED";
+
+const MAX_STDERR_BYTES: usize = 64 << 10;
+
+/// Finds a program on `PATH`, passing over pkgfn's bridge, which answers to the same names.
+pub fn find(name: &str) -> Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut candidates = env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(name));
+    candidates.find(|candidate| is_program(candidate) && !is_bridge(candidate)).ok_or_else(|| {
+        Error::new(format!("the program `{name}` is not on PATH")).help("install it where this function runs")
+    })
+}
+
+fn is_program(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+fn is_bridge(path: &Path) -> bool {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    fs::canonicalize(path).is_ok_and(|target| target.file_name() == Some(OsStr::new("pkgfn")))
+        || env::current_exe().is_ok_and(|own| identity(&own) == identity(path))
+}
+
+/// A command that inherits nothing of the server's environment but `PATH`. Run it with [`run`].
+pub fn command(name: &str) -> Result<Command> {
+    let mut command = Command::new(find(name)?);
+    command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default()).env(NESTED_VARIABLE, "1");
+    Ok(command)
+}
+
+/// How a program ended.
+#[derive(Debug)]
+pub struct Finished {
+    /// The program's file name.
+    pub name: String,
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// All its standard output.
+    pub stdout: Bytes,
+    /// The first 64 KiB of its standard error.
+    pub stderr: String,
+}
+
+impl Finished {
+    /// The output if the program succeeded, or else an error with what it said.
+    pub fn success(self) -> Result<Bytes> {
+        match self.stderr.trim() {
+            _ if self.status.success() => Ok(self.stdout),
+            "" => Err(Error::new(format!("{} ended with {}", self.name, self.status))),
+            stderr => Err(Error::new(format!("{}: {stderr}", self.name))),
+        }
+    }
+}
+
+/// Runs a command to its end with `stdin` as its input. The program and its children are killed when it ends, and
+/// when the future is dropped, as it is on cancellation.
+pub async fn run(command: &mut Command, stdin: &[u8]) -> Result<Finished> {
+    let name = Path::new(command.as_std().get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+    let mut child = command.spawn().with_context(|| format!("starting {name}"))?;
+    let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let write = async {
+        if let Some(mut input) = input {
+            // A program need not read its input; its exit status tells how it went.
+            let _ = input.write_all(stdin).await;
+        }
+        Ok(())
+    };
+    let stdout = async {
+        let (kept, _) = read_up_to(output, MAX_STREAM_BYTES + 1).await?;
+        if kept.len() > MAX_STREAM_BYTES {
+            return Err(Error::new(format!("{name} printed more than {} MiB", MAX_STREAM_BYTES >> 20)));
+        }
+        Ok(kept)
+    };
+    let stderr = async {
+        let (kept, rest) = read_up_to(errors, MAX_STDERR_BYTES).await?;
+        if let Some(mut rest) = rest {
+            tokio::io::copy(&mut rest, &mut tokio::io::sink()).await?;
+        }
+        Ok(String::from_utf8_lossy(&kept).into_owned())
+    };
+    let wait = async {
+        let status = child.wait().await;
+        // A child left behind would hold the pipes open.
+        drop(group);
+        Ok(status?)
+    };
+    let ((), stdout, stderr, status) = tokio::try_join!(write, stdout, stderr, wait)?;
+    Ok(Finished { name, status, stdout: stdout.into(), stderr })
+}
+
+async fn read_up_to<R: AsyncRead + Unpin>(mut pipe: Option<R>, most: usize) -> Result<(Vec<u8>, Option<R>)> {
+    let mut kept = Vec::new();
+    if let Some(pipe) = &mut pipe {
+        pipe.take(most as u64).read_to_end(&mut kept).await?;
+    }
+    Ok((kept, pipe))
+}
+
+/// Kills a process group when dropped.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            // Fails only where nothing is left to kill.
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! A function as a server process.
+
+mod call;
+mod listen;
+mod services;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use futures::FutureExt;
+pub use listen::Listen;
+pub(crate) use services::Services;
+use tokio::signal::unix::{SignalKind, signal};
+use tonic_health::ServingStatus;
+
+use crate::{Deploy, Fetch, Function, Render, Result, ResultExt};
+
+/// The flags that every function server takes.
+#[derive(Args, Clone, Debug)]
+#[non_exhaustive]
+pub struct ServerFlags {
+    /// Where to listen: `unix:PATH` or `IP:PORT`
+    #[arg(long, env = "PKGFN_LISTEN", default_value = "0.0.0.0:9443", value_name = "ADDRESS")]
+    pub listen: Listen,
+    /// A folder with ca.crt, tls.crt and tls.key for mutual TLS; read again for each connection
+    #[arg(long, env = "PKGFN_TLS_DIR", value_name = "DIR")]
+    pub tls_dir: Option<PathBuf>,
+    /// Serve plain TCP to anyone, where there is no --tls-dir
+    #[arg(long)]
+    pub insecure: bool,
+    /// How many calls run at once; more are told to retry
+    #[arg(long, env = "PKGFN_MAX_CALLS", default_value_t = 32, value_name = "COUNT")]
+    pub max_calls: u16,
+    /// The longest that a call may take, whatever its own deadline
+    #[arg(long, env = "PKGFN_MAX_CALL_SECONDS", default_value_t = 3600, value_name = "SECONDS")]
+    pub max_call_seconds: u32,
+    /// How long running calls get to finish after SIGTERM or SIGINT
+    #[arg(long, env = "PKGFN_GRACE_SECONDS", default_value_t = 25, value_name = "SECONDS")]
+    pub grace_seconds: u32,
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, env = "PKGFN_LOG", default_value = "info", value_name = "LEVEL")]
+    pub log: tracing::Level,
+}
+
+impl ServerFlags {
+    /// The default settings for an address, for [`serve_until`].
+    pub fn new(listen: Listen) -> Self {
+        Self {
+            listen,
+            tls_dir: None,
+            insecure: false,
+            max_calls: 32,
+            max_call_seconds: 3600,
+            grace_seconds: 25,
+            log: tracing::Level::INFO,
+        }
+    }
+}
+
+#[derive(Parser)]
+#[command(about = "A pkgfn function server", long_about = None)]
+struct Command<A: Args> {
+    #[command(flatten)]
+    server: ServerFlags,
+    /// Print the function's name, version, capabilities and options schema as JSON, and exit
+    #[arg(long)]
+    describe: bool,
+    #[command(flatten)]
+    own: A,
+}
+
+#[derive(Args)]
+struct NoFlags {}
+
+/// The whole `main` of a fetch function.
+pub fn serve_fetch(function: impl Fetch) -> ExitCode {
+    serve(Function::fetch(function))
+}
+
+/// The whole `main` of a template function.
+pub fn serve_template(function: impl Render) -> ExitCode {
+    serve(Function::template(function))
+}
+
+/// The whole `main` of a deploy function.
+pub fn serve_deploy(function: impl Deploy) -> ExitCode {
+    serve(Function::deploy(function))
+}
+
+/// Reads the command line, and serves until SIGTERM or SIGINT.
+pub fn serve(function: Function) -> ExitCode {
+    serve_with(|NoFlags {}| Ok(function))
+}
+
+/// Like [`serve`], for a function with flags of its own. `build` runs inside the Tokio runtime.
+pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCode {
+    let matches = Command::<A>::command().about("A pkgfn function server").long_about(None).get_matches();
+    let command = Command::<A>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    tracing_subscriber::fmt().with_max_level(command.server.log).with_target(false).with_writer(std::io::stderr).init();
+    let run = async {
+        let function = build(command.own)?;
+        if command.describe {
+            println!("{:#}", crate::client::Description::new(function.describe())?.to_json());
+            return Ok(());
+        }
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let stop = async move {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        };
+        serve_until(function, &command.server, stop).await
+    };
+    let result = tokio::runtime::Runtime::new().context("starting the runtime").and_then(|runtime| {
+        let result = runtime.block_on(run);
+        // Dropping the runtime would wait for a thread that ignores its cancellation.
+        runtime.shutdown_timeout(Duration::from_secs(2));
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Serves a function, with health and reflection, until `stop`. Then it lets running calls finish.
+pub async fn serve_until(function: Function, flags: &ServerFlags, stop: impl Future<Output = ()> + Send) -> Result<()> {
+    let (name, stage) = (function.name().to_owned(), function.stage());
+    let (health, health_service) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(pkgfn_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .with_service_name(pkgfn_proto::function_server::SERVICE_NAME)
+            .with_service_name(services::service_name(stage))
+            .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
+    };
+    let routes = Services::new(function, flags.max_calls.into(), Duration::from_secs(flags.max_call_seconds.into()))
+        .routes()
+        .add_service(health_service)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let stop = async {
+        stop.await;
+        tracing::info!("stopping");
+        health.set_service_status("", ServingStatus::NotServing).await;
+    };
+    let stop = stop.shared();
+    let grace = async {
+        stop.clone().await;
+        tokio::time::sleep(Duration::from_secs(flags.grace_seconds.into())).await;
+        tracing::warn!("cancelling the calls that are still running");
+    };
+    tokio::select! {
+        result = listen::serve(&name, routes, flags, stop.clone()) => result,
+        () = grace => Ok(()),
+    }
+}

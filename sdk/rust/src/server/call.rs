@@ -1,0 +1,154 @@
+//! The life of one call: admission, the request, the deadline, cancellation, panics and the one outcome.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{iter, mem};
+
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, future};
+use pkgfn_proto::{Failure, Observe};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+use tracing::{Instrument, Span, field};
+
+use super::Services;
+use crate::context::Sent;
+use crate::wire::{Assembler, Input, Message, Method, Part, Parts};
+use crate::{Cancellation, Context, Error, Event, Function, Reporter};
+
+pub(super) type Replies<M> = BoxStream<'static, Result<M, Status>>;
+
+/// Keeps a failure well inside one message, however much went wrong.
+const MAX_PROBLEMS: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
+enum Reply {
+    Event(Event),
+    Last(Result<Parts, Status>),
+}
+
+impl Services {
+    pub(super) fn start<Q: Message, R: Message>(
+        &self,
+        method: Method,
+        request: Request<Streaming<Q>>,
+    ) -> Result<Response<Replies<R>>, Status> {
+        let slot = self.slots.clone().try_acquire_owned().map_err(|_| Status::resource_exhausted("busy; retry"))?;
+        let timeout = request.metadata().get("grpc-timeout").and_then(|text| parse_timeout(text.to_str().ok()?));
+        let started = Instant::now();
+        let deadline = started + timeout.unwrap_or(self.max_call_time).min(self.max_call_time);
+        let (sender, receiver) = mpsc::unbounded_channel();
+        // Weak, so that a reporter kept by a stray thread does not hold the response open.
+        let events = sender.downgrade();
+        let report = Reporter::new(move |event| {
+            if let Some(events) = events.upgrade() {
+                let _ = events.send(Reply::Event(event));
+            }
+        });
+        let cancellation = Cancellation::default();
+        let context = Context { report, cancellation: cancellation.clone(), deadline, sent: Arc::default() };
+        let parts = request.into_inner().map(|message| message.map(Q::into_part)).boxed();
+        let work = run(self.function.clone(), method, parts, context);
+        let task = async move {
+            let last = tokio::select! {
+                last = work => last,
+                () = tokio::time::sleep_until(deadline.into()) => Err(Status::deadline_exceeded("out of time")),
+                () = sender.closed() => Err(Status::cancelled("the host went away")),
+            };
+            cancellation.cancel();
+            let millis = started.elapsed().as_millis();
+            match &last {
+                Ok(_) => tracing::info!(millis, "answered"),
+                Err(status) => tracing::warn!(millis, "{}", status.message()),
+            }
+            // Fails only if the host has gone.
+            let _ = sender.send(Reply::Last(last));
+        };
+        let span =
+            tracing::info_span!("call", ?method, app = field::Empty, step = field::Empty, outcome = field::Empty);
+        tokio::spawn(task.instrument(span));
+        let replies = UnboundedReceiverStream::new(receiver).flat_map(move |reply| {
+            // The result takes memory until the host has read it, so the stream holds the slot.
+            let _slot = &slot;
+            match reply {
+                Reply::Event(event) => stream::once(future::ok(event.into())).boxed(),
+                Reply::Last(Err(status)) => stream::once(future::err(status)).boxed(),
+                Reply::Last(Ok(parts)) => {
+                    stream::iter(parts.map(|part| part.map_err(|error| Status::internal(error.to_string())))).boxed()
+                }
+            }
+        });
+        Ok(Response::new(replies.filter_map(|part| future::ready(part.map(R::from_part).transpose())).boxed()))
+    }
+}
+
+type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
+
+async fn run(function: Function, method: Method, parts: Incoming, mut context: Context) -> Result<Parts, Status> {
+    let mut input = read(parts).await?;
+    let mut call = mem::take(&mut input.call);
+    let span = Span::current();
+    span.record("step", &call.step);
+    span.record("app", call.app.as_ref().map(|app| format!("{}/{}", app.namespace, app.name)));
+    let options = mem::take(&mut call.options);
+    context.sent = Arc::new(Sent::new(call, mem::take(&mut input.references), mem::take(&mut input.observations)));
+    let result = AssertUnwindSafe(function.call(method, &options, context, input)).catch_unwind().await;
+    // A panic's text may hold the request's data, so it stays in the server's own log.
+    let result = result.unwrap_or_else(|_| {
+        Err(Error::new("the function crashed").help("this is a bug in the function; its log says where"))
+    });
+    let (outcome, parts): (_, Parts) = match result {
+        Ok(output) => ("done", output.into_parts()),
+        Err(error) if error.wanted.is_empty() => ("failure", Box::new(iter::once(Ok(failure(&error))))),
+        Err(error) => ("observe", Box::new(iter::once(Ok(Part::Observe(Observe { queries: error.wanted }))))),
+    };
+    span.record("outcome", outcome);
+    Ok(parts)
+}
+
+async fn read(mut parts: Incoming) -> Result<Input, Status> {
+    let invalid = |error: Error| Status::invalid_argument(error.to_string());
+    let Some(Some(Part::Call(call))) = parts.next().await.transpose()? else {
+        return Err(Status::invalid_argument("the request must start with `call`"));
+    };
+    let mut assembler = Assembler::default();
+    loop {
+        match parts.next().await.transpose()? {
+            Some(Some(Part::End(_))) => return Ok(Input { call, ..assembler.finish().map_err(invalid)? }),
+            Some(Some(part)) => assembler.add(part).map_err(invalid)?,
+            Some(None) => return Err(Status::invalid_argument("the request has a part from a newer protocol")),
+            None => return Err(Status::invalid_argument("the request was cut off before `end`")),
+        }
+    }
+}
+
+fn failure(error: &Error) -> Part {
+    let mut problems: Vec<_> = error.problems().iter().take(MAX_PROBLEMS).cloned().collect();
+    for text in problems.iter_mut().flat_map(|problem| [&mut problem.message, &mut problem.help]) {
+        if text.len() > MAX_MESSAGE_BYTES {
+            text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
+            text.push_str(" [cut]");
+        }
+    }
+    if let more @ 1.. = error.problems().len() - problems.len() {
+        problems.extend_from_slice(Error::new(format!("and {more} more problems")).problems());
+    }
+    Part::Failure(Failure { problems })
+}
+
+/// Reads gRPC's `grpc-timeout`: up to eight digits and a unit. tonic applies it only until the response starts.
+fn parse_timeout(text: &str) -> Option<Duration> {
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(digits.parse().ok()?)
+}

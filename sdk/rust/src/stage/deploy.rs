@@ -1,0 +1,106 @@
+//! The deploy stage: put documents in a cluster, or take part in that.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use pkgfn_proto::deployment::Position;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::options::Options;
+use crate::{Change, ClusterAccess, Condition, Context, Documents, Error, Info, Result, ResultExt, Target};
+
+/// A function that applies documents, or runs before or after the one that does.
+pub trait Deploy: Send + Sync + 'static {
+    /// The step's options. Doc comments on the fields become the schema's descriptions.
+    type Options: Options;
+
+    /// The function's name, version and capabilities.
+    fn info(&self) -> Info {
+        Info::of_type::<Self>()
+    }
+
+    /// Does the step's part of a deploy. The future is dropped if the call is cancelled.
+    fn deploy(&self, request: DeployRequest<Self::Options>) -> impl Future<Output = Result<Deployed>> + Send;
+
+    /// Does the step's part of a delete; by default nothing.
+    fn delete(&self, _request: DeployRequest<Self::Options>) -> impl Future<Output = Result<Deployed>> + Send {
+        async { Ok(Deployed::default()) }
+    }
+
+    /// Reports resources and conditions; by default none.
+    fn inspect(&self, _request: DeployRequest<Self::Options>) -> impl Future<Output = Result<Deployed>> + Send {
+        async { Ok(Deployed::default()) }
+    }
+}
+
+/// One call of a deploy function.
+#[non_exhaustive]
+pub struct DeployRequest<O> {
+    /// The step's options, already validated.
+    pub options: O,
+    /// The App, its Secrets and ConfigMaps, and the reporter.
+    pub context: Context,
+    /// The app in the cluster.
+    pub target: Target,
+    /// Report what would change, and change nothing.
+    pub dry_run: bool,
+    /// Whether this step is the applier, or before or after it.
+    pub position: Position,
+    /// The YAML stream to deploy. `None` for a delete or an inspect.
+    pub yaml: Option<Bytes>,
+    /// For a step after the applier: what it changed in this pass.
+    pub changes: Vec<Change>,
+    pub(crate) state: Bytes,
+    pub(crate) cluster: Option<ClusterAccess>,
+}
+
+impl<O> DeployRequest<O> {
+    /// The documents to deploy.
+    pub fn documents(&self) -> Result<Documents> {
+        Documents::parse("the template stage's output", self.yaml.as_deref().unwrap_or_default())
+    }
+
+    /// The state that this step last returned; the default at first.
+    pub fn state<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        if self.state.is_empty() {
+            return Ok(T::default());
+        }
+        serde_json::from_slice(&self.state).context("reading the step's saved state")
+    }
+
+    /// Credentials for the cluster, for a function with [`capability::CLUSTER`](crate::capability::CLUSTER).
+    pub fn cluster(&self) -> Result<&ClusterAccess> {
+        self.cluster.as_ref().ok_or_else(|| {
+            Error::new("the host sent no cluster access").help("declare the `cluster` capability in `info`")
+        })
+    }
+}
+
+/// What a deploy step did. The default changes nothing and has settled.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Deployed {
+    /// From a step before the applier: the YAML stream that replaces the documents.
+    pub yaml: Option<Bytes>,
+    /// JSON to keep for the step's next call. `None` keeps the state as it is.
+    pub state: Option<Bytes>,
+    /// How the step's work stands.
+    pub conditions: Vec<Condition>,
+    /// The step has not settled, and wants another pass after this long (in whole seconds, at least one).
+    pub run_again_after: Option<Duration>,
+}
+
+impl Deployed {
+    /// Replaces the documents that the applier gets.
+    #[must_use]
+    pub fn with_documents(mut self, documents: Documents) -> Self {
+        self.yaml = Some(documents.into_yaml());
+        self
+    }
+
+    /// Keeps state for the next call. The host saves it before any later step runs.
+    pub fn with_state(mut self, state: &impl Serialize) -> Result<Self> {
+        self.state = Some(serde_json::to_vec(state)?.into());
+        Ok(self)
+    }
+}

@@ -1,0 +1,210 @@
+//! Calls a function from a test, through the same gRPC services as a host.
+//!
+//! ```ignore
+//! let documents = Trial::new(Function::template(AddLabels), json!({"labels": {"team": "a"}}))
+//!     .yaml("kind: Service")
+//!     .documents()
+//!     .await?;
+//! ```
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::{self, BoxFuture};
+use pkgfn_proto::{Call, ClusterFacts, Deployment, Reference, deployment::Position, reference::Kind};
+use serde_json::Value;
+
+use crate::client::{Client, Host, Input, Method};
+use crate::{App, ClusterAccess, Deployed, Documents, Event, Fetched, Function, Network, Query, Rendered, Result};
+use crate::{Target, Tree, ValuesFile, capability};
+
+/// One call in the making, for the App `test` in the namespace `default`. Clone it to call again.
+#[derive(Clone)]
+pub struct Trial {
+    /// The request, for whatever the methods below do not set.
+    pub input: Input,
+    client: Client,
+    timeout: Duration,
+    objects: Vec<Value>,
+    events: Arc<Mutex<Vec<Event>>>,
+}
+
+impl Trial {
+    /// A call of a function with these options.
+    pub fn new(function: Function, options: Value) -> Self {
+        Self::with_client(Client::embedded(function), options)
+    }
+
+    /// The same, for any server.
+    pub fn with_client(client: Client, options: Value) -> Self {
+        let call = Call {
+            options: options.to_string().into(),
+            step: "test".into(),
+            app: Some(App { name: "test".into(), namespace: "default".into(), ..App::default() }),
+            capabilities: vec![capability::OBSERVE.into(), capability::STATE.into()],
+            ..Call::default()
+        };
+        let input = Input { call, ..Input::default() };
+        let trial = Self { input, client, timeout: Duration::from_secs(300), objects: vec![], events: Arc::default() };
+        trial.target("test.app", "default")
+    }
+
+    /// Adds a file to the fetched tree.
+    ///
+    /// # Panics
+    /// If the path leaves the tree.
+    #[must_use]
+    pub fn file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
+        let added = self.input.tree.get_or_insert_default().add_file(path, content.as_ref().to_vec());
+        added.expect("a path inside the tree");
+        self
+    }
+
+    /// Sets the whole fetched tree.
+    #[must_use]
+    pub fn tree(mut self, tree: Tree) -> Self {
+        self.input.tree = Some(tree);
+        self
+    }
+
+    /// Sets the previous step's documents.
+    #[must_use]
+    pub fn yaml(mut self, yaml: impl AsRef<[u8]>) -> Self {
+        self.input.yaml = Some(yaml.as_ref().to_vec().into());
+        self
+    }
+
+    /// Adds a file of the consumer's values.
+    #[must_use]
+    pub fn values(mut self, name: &str, yaml: impl AsRef<[u8]>) -> Self {
+        self.input.values.push(ValuesFile { name: name.into(), data: yaml.as_ref().to_vec().into() });
+        self
+    }
+
+    /// Adds a Secret that the options name.
+    #[must_use]
+    pub fn secret(self, name: &str, data: &[(&str, impl AsRef<[u8]>)]) -> Self {
+        self.reference(Kind::Secret, name, data)
+    }
+
+    /// Adds a ConfigMap that the options name.
+    #[must_use]
+    pub fn config_map(self, name: &str, data: &[(&str, impl AsRef<[u8]>)]) -> Self {
+        self.reference(Kind::ConfigMap, name, data)
+    }
+
+    fn reference(mut self, kind: Kind, name: &str, data: &[(&str, impl AsRef<[u8]>)]) -> Self {
+        let data = data.iter().map(|(key, value)| (key.to_string(), Bytes::copy_from_slice(value.as_ref()))).collect();
+        self.input.references.push(Reference { kind: kind.into(), name: name.into(), data, ..Reference::default() });
+        self
+    }
+
+    /// Adds an object that the function can observe.
+    #[must_use]
+    pub fn observed(mut self, object: Value) -> Self {
+        self.objects.push(object);
+        self
+    }
+
+    /// Sets the cluster's version and APIs.
+    #[must_use]
+    pub fn cluster_facts(mut self, facts: ClusterFacts) -> Self {
+        self.input.call.cluster_facts = Some(facts);
+        self
+    }
+
+    /// Sets CAs and proxies.
+    #[must_use]
+    pub fn network(mut self, network: Network) -> Self {
+        self.input.call.network = Some(network);
+        self
+    }
+
+    /// Sets the deadline.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Names the app's record, and the namespace for it and for resources that name none.
+    #[must_use]
+    pub fn target(mut self, name: &str, namespace: &str) -> Self {
+        self.deployment().target = Some(Target {
+            name: name.into(),
+            previous_name: String::new(),
+            record_namespace: namespace.into(),
+            default_namespace: namespace.into(),
+        });
+        self
+    }
+
+    /// Gives a deploy function access to a cluster.
+    #[must_use]
+    pub fn kubeconfig(mut self, kubeconfig: impl AsRef<[u8]>) -> Self {
+        self.deployment().cluster = Some(ClusterAccess { kubeconfig: kubeconfig.as_ref().to_vec().into() });
+        self
+    }
+
+    /// The settings of a deploy call: its dry run, position and state.
+    pub fn deployment(&mut self) -> &mut Deployment {
+        self.input.deployment.get_or_insert(Deployment { position: Position::Apply.into(), ..Deployment::default() })
+    }
+
+    /// Calls a fetch function.
+    pub async fn fetch(&self) -> Result<Fetched> {
+        self.client.fetch(self.begin(), self.timeout, self).await
+    }
+
+    /// Calls a template function.
+    pub async fn render(&self) -> Result<Rendered> {
+        self.client.template(self.begin(), self.timeout, self).await
+    }
+
+    /// Calls a template function, and parses its documents.
+    pub async fn documents(&self) -> Result<Documents> {
+        Documents::parse("the function's output", &self.render().await?.yaml.unwrap_or_default())
+    }
+
+    /// Calls a deploy function to deploy.
+    pub async fn deploy(&self) -> Result<Deployed> {
+        self.client.deploy(Method::Deploy, self.begin(), self.timeout, self).await
+    }
+
+    /// Calls a deploy function to delete.
+    pub async fn delete(&self) -> Result<Deployed> {
+        self.client.deploy(Method::Delete, Input { yaml: None, ..self.begin() }, self.timeout, self).await
+    }
+
+    /// Calls a deploy function to inspect.
+    pub async fn inspect(&self) -> Result<Deployed> {
+        self.client.deploy(Method::Inspect, Input { yaml: None, ..self.begin() }, self.timeout, self).await
+    }
+
+    /// What the function reported in the last call of this trial or a clone, even if it failed.
+    pub fn events(&self) -> Vec<Event> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The messages of the logs among [`Trial::events`].
+    pub fn logs(&self) -> Vec<String> {
+        let message = |event| if let Event::Log(log) = event { Some(log.message) } else { None };
+        self.events().into_iter().filter_map(message).collect()
+    }
+
+    fn begin(&self) -> Input {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.input.clone()
+    }
+}
+
+impl Host for Trial {
+    fn event(&self, event: Event) {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).push(event);
+    }
+
+    fn observe<'a>(&'a self, query: &'a Query) -> BoxFuture<'a, Result<Vec<Value>>> {
+        Box::pin(future::ok(crate::client::select(&self.objects, query, "default")))
+    }
+}

@@ -1,0 +1,150 @@
+//! The bytes of a file, in memory or on disk.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use bytes::Bytes;
+
+/// How much of one tree stays in memory. Real packages are a few megabytes.
+const MEMORY_BUDGET: usize = 8 << 20;
+
+/// The bytes of a file. Cloning shares them.
+#[derive(Clone)]
+pub struct Content(Place);
+
+#[derive(Clone)]
+enum Place {
+    Memory(Bytes),
+    Disk { file: Arc<File>, offset: u64, len: u64 },
+}
+
+impl Content {
+    /// A region of an open file that nobody will change. It stays readable if the file is deleted.
+    pub fn region(file: Arc<File>, offset: u64, len: u64) -> Self {
+        Self(Place::Disk { file, offset, len })
+    }
+
+    /// The size in bytes.
+    pub fn len(&self) -> u64 {
+        match &self.0 {
+            Place::Memory(bytes) => bytes.len() as u64,
+            Place::Disk { len, .. } => *len,
+        }
+    }
+
+    /// Whether the size is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// All the bytes, in memory.
+    pub fn bytes(&self) -> io::Result<Bytes> {
+        self.slice(0, usize::MAX)
+    }
+
+    /// Up to `most` bytes from `start`.
+    pub fn slice(&self, start: u64, most: usize) -> io::Result<Bytes> {
+        let start = start.min(self.len());
+        let count = usize::try_from(self.len() - start).unwrap_or(usize::MAX).min(most);
+        match &self.0 {
+            Place::Memory(bytes) => Ok(bytes.slice(start as usize..start as usize + count)),
+            Place::Disk { file, offset, .. } => {
+                let mut buffer = vec![0; count];
+                file.read_exact_at(&mut buffer, offset + start)?;
+                Ok(buffer.into())
+            }
+        }
+    }
+
+    /// Reads the bytes a piece at a time.
+    pub fn reader(&self) -> impl Read + Send + use<> {
+        Reader { content: self.clone(), position: 0 }
+    }
+}
+
+impl From<Bytes> for Content {
+    fn from(bytes: Bytes) -> Self {
+        Self(Place::Memory(bytes))
+    }
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+struct Reader {
+    content: Content,
+    position: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let piece = self.content.slice(self.position, buffer.len())?;
+        buffer[..piece.len()].copy_from_slice(&piece);
+        self.position += piece.len() as u64;
+        Ok(piece.len())
+    }
+}
+
+/// Stores the contents of one tree: the first 8 MiB in memory, and the rest in one unnamed temporary file, which goes
+/// when the last [`Content`] does. Write a file's bytes, then call [`Spool::finish`].
+#[derive(Default)]
+pub struct Spool {
+    in_memory: usize,
+    buffer: Vec<u8>,
+    file: Option<Arc<File>>,
+    /// The part of the temporary file that the unfinished content has.
+    start: u64,
+    end: u64,
+}
+
+impl Spool {
+    /// Stores all that a reader gives as one content.
+    pub fn add(&mut self, mut reader: impl Read) -> io::Result<Content> {
+        io::copy(&mut reader, self)?;
+        self.finish()
+    }
+
+    /// Takes what was written since the last call.
+    pub fn finish(&mut self) -> io::Result<Content> {
+        if self.start == self.end && self.in_memory + self.buffer.len() <= MEMORY_BUDGET {
+            self.in_memory += self.buffer.len();
+            return Ok(Bytes::from(mem::take(&mut self.buffer)).into());
+        }
+        let file = self.spill()?;
+        let offset = mem::replace(&mut self.start, self.end);
+        Ok(Content::region(file, offset, self.end - offset))
+    }
+
+    fn spill(&mut self) -> io::Result<Arc<File>> {
+        let file = match &self.file {
+            Some(file) => file.clone(),
+            None => self.file.insert(Arc::new(tempfile::tempfile()?)).clone(),
+        };
+        file.write_all_at(&self.buffer, self.end)?;
+        self.end += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(file)
+    }
+}
+
+impl io::Write for Spool {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        const WRITE_SIZE: usize = 128 << 10;
+        self.buffer.extend_from_slice(data);
+        let is_on_disk = self.start != self.end || self.in_memory + self.buffer.len() > MEMORY_BUDGET;
+        if is_on_disk && self.buffer.len() >= WRITE_SIZE {
+            self.spill()?;
+        }
+        Ok(data.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

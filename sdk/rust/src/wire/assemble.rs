@@ -1,0 +1,122 @@
+//! Joins parts into a request or a result, within limits, trusting nothing about them.
+
+use std::io::Write;
+
+use bytes::BytesMut;
+use pkgfn_proto::{TreeEntry, tree_entry::Kind};
+use prost::Message;
+
+use super::{Input, MAX_STREAM_BYTES, Part};
+use crate::tree::{Entry, Spool};
+use crate::{Error, Result, ResultExt, Tree, ValuesFile};
+
+const MAX_TREE_BYTES: u64 = 8 << 30;
+const MAX_TREE_ENTRIES: usize = 1_000_000;
+
+/// Collects the data parts of one stream.
+#[derive(Default)]
+pub(crate) struct Assembler {
+    input: Input,
+    yaml: Option<BytesMut>,
+    values: Vec<(String, BytesMut)>,
+    spool: Spool,
+    /// The path and the mode of a file that may get more pieces.
+    open_file: Option<(String, u32)>,
+    memory_bytes: usize,
+    tree_bytes: u64,
+}
+
+impl Assembler {
+    /// Takes a part that holds data. Any other is out of place.
+    pub(crate) fn add(&mut self, part: Part) -> Result<()> {
+        match part {
+            Part::Reference(reference) => {
+                self.count(reference.encoded_len())?;
+                self.input.references.push(reference);
+            }
+            Part::Observation(observation) => {
+                self.count(observation.encoded_len())?;
+                self.input.observations.push(observation);
+            }
+            Part::Change(change) => {
+                self.count(change.encoded_len())?;
+                self.input.changes.push(change);
+            }
+            Part::Deployment(deployment) => self.input.deployment = Some(deployment),
+            Part::Documents(piece) => {
+                self.count(piece.len())?;
+                self.yaml.get_or_insert_default().extend_from_slice(&piece);
+            }
+            Part::Values(chunk) => {
+                self.count(chunk.encoded_len())?;
+                match self.values.last_mut() {
+                    Some((_, data)) if chunk.name.is_empty() => data.extend_from_slice(&chunk.data),
+                    _ => self.values.push((chunk.name, chunk.data.as_ref().into())),
+                }
+            }
+            Part::Tree(chunk) => {
+                self.input.tree.get_or_insert_default();
+                chunk.entries.into_iter().try_for_each(|entry| self.add_entry(entry))?;
+            }
+            _ => return Err(Error::new("a part of the stream is out of place")),
+        }
+        Ok(())
+    }
+
+    /// All the data, with no `call`.
+    pub(crate) fn finish(mut self) -> Result<Input> {
+        self.close_file()?;
+        self.input.tree.iter().try_for_each(Tree::check_links)?;
+        self.input.yaml = self.yaml.map(BytesMut::freeze);
+        self.input.values =
+            self.values.into_iter().map(|(name, data)| ValuesFile { name, data: data.freeze() }).collect();
+        Ok(self.input)
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        // Even an empty part takes room.
+        self.memory_bytes += bytes + 64;
+        if self.memory_bytes > MAX_STREAM_BYTES {
+            return Err(Error::new(format!("the documents and values are over {} MiB", MAX_STREAM_BYTES >> 20)));
+        }
+        Ok(())
+    }
+
+    fn add_entry(&mut self, entry: TreeEntry) -> Result<()> {
+        self.tree_bytes += entry.data.len() as u64;
+        if self.tree_bytes > MAX_TREE_BYTES {
+            return Err(Error::new(format!("the tree is over {} GiB", MAX_TREE_BYTES >> 30)));
+        }
+        if entry.kind() != Kind::More {
+            self.close_file()?;
+        }
+        match entry.kind() {
+            Kind::File => self.open_file = Some((entry.path, if entry.mode == 0 { 0o644 } else { entry.mode & 0o777 })),
+            Kind::More if self.open_file.is_some() => {}
+            Kind::Directory => return self.insert(&entry.path, Entry::Directory),
+            Kind::Link => {
+                self.count(entry.data.len())?;
+                return self.insert(&entry.path, Entry::Link(String::from_utf8(entry.data.into())?));
+            }
+            Kind::More | Kind::Unspecified => return Err(Error::new("a tree entry has no valid kind")),
+        }
+        self.spool.write_all(&entry.data).context("storing the tree")
+    }
+
+    fn close_file(&mut self) -> Result<()> {
+        let Some((path, mode)) = self.open_file.take() else { return Ok(()) };
+        let content = self.spool.finish().context("storing the tree")?;
+        self.insert(&path, Entry::File { content, mode })
+    }
+
+    fn insert(&mut self, path: &str, entry: Entry) -> Result<()> {
+        let tree = self.input.tree.get_or_insert_default();
+        let before = tree.len();
+        tree.insert(path, entry)?;
+        if tree.len() > MAX_TREE_ENTRIES {
+            return Err(Error::new(format!("the tree has more than {MAX_TREE_ENTRIES} entries")));
+        }
+        let added = tree.len().saturating_sub(before);
+        self.count(path.len() * added)
+    }
+}
