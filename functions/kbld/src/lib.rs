@@ -1,1 +1,78 @@
-//! The kbld template function.
+//! The kbld template function: pins the images in documents to their digests.
+
+mod config;
+mod field;
+mod format;
+mod input;
+mod job;
+mod lenient;
+mod lock;
+mod options;
+mod origin;
+mod resolve;
+mod rules;
+mod search;
+
+pub use config::KBLD_VERSION;
+use pkgfn_oci::{Client, HttpClient, Keychain, Network};
+use pkgfn_sdk::{Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest};
+
+use crate::job::Job;
+use crate::options::Options;
+
+/// The function for one user's own machine. Beside a step's `secretRef`, it uses that user's Docker config and the
+/// `KBLD_REGISTRY_*` variables.
+pub fn function() -> Function {
+    Function::template(Kbld { users_credentials: true })
+}
+
+/// The function for a server that many tenants share. Its only credentials are those in a step's `secretRef`.
+pub fn shared() -> Function {
+    Function::template(Kbld { users_credentials: false })
+}
+
+struct Kbld {
+    users_credentials: bool,
+}
+
+impl Render for Kbld {
+    type Options = Options;
+
+    fn info(&self) -> Info {
+        Info::new("kbld", env!("CARGO_PKG_VERSION"))
+    }
+
+    async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
+        let (context, inspect) = (request.context.clone(), request.options.unresolved_inspect);
+        let client = self.client(&request)?;
+        let job = context.blocking(|| Job::new(request)).await?;
+        if inspect {
+            return Ok(job.unresolved());
+        }
+        let pinned = job.pin(&client).await?;
+        context.blocking(move || job.finish(&pinned)).await
+    }
+}
+
+impl Kbld {
+    /// A registry client. It loads no certificates and opens no connection until an image needs them.
+    fn client(&self, request: &TemplateRequest<Options>) -> Result<Client> {
+        let mut keychain = Keychain::default();
+        if let Some(secret) = &request.options.secret_ref {
+            let data = request.context.secret(secret)?.data.iter().map(|(key, value)| (key.as_str(), &value[..]));
+            keychain = keychain.with_secret(data).with_context(|| format!("Secret `{}`", secret.name))?;
+        }
+        if self.users_credentials {
+            keychain = keychain.with_env("KBLD").with_docker_config();
+        }
+        let given = request.context.network();
+        let network = Network {
+            ca_certs: String::from_utf8_lossy(&given.ca_certificates).into_owned(),
+            http_proxy: given.http_proxy.clone(),
+            https_proxy: given.https_proxy.clone(),
+            no_proxy: given.no_proxy.clone(),
+            skip_tls_verify: given.skip_tls_verify_hosts.clone(),
+        };
+        Ok(Client::new(HttpClient::new(network.or_env_proxies())?, keychain))
+    }
+}

@@ -1,0 +1,149 @@
+//! kbld's configuration, gathered from the documents that hold it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use pkgfn_oci::{Platform, VersionSelection};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::origin::Origin;
+use crate::rules::{ImageMatcher, SearchRule, written_repository};
+use crate::{lenient, lock};
+
+pub const API_VERSION: &str = "kbld.k14s.io/v1alpha1";
+/// The version of kbld that this function matches, and answers `minimumRequiredVersion` with.
+pub const KBLD_VERSION: &str = "0.42.0";
+const KINDS: [&str; 5] = ["Config", "Sources", "ImageOverrides", "ImageDestinations", "ImageKeys"];
+
+/// Replaces an image before it is resolved, or in place of resolving it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Override {
+    #[serde(flatten)]
+    pub matcher: ImageMatcher,
+    pub new_image: String,
+    pub preresolved: bool,
+    pub tag_selection: Option<VersionSelection>,
+    pub platform_selection: Option<Platform>,
+    pub origins: Vec<Origin>,
+}
+
+impl Override {
+    pub fn preresolved(image: String, new_image: String, origins: Vec<Origin>) -> Self {
+        let matcher = ImageMatcher { image, image_repo: String::new() };
+        Self { matcher, new_image, preresolved: true, origins, ..Self::default() }
+    }
+}
+
+/// `destinations` matter only to building, and are not read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Document {
+    minimum_required_version: String,
+    sources: Vec<ImageMatcher>,
+    overrides: Vec<Override>,
+    keys: Vec<String>,
+    search_rules: Vec<SearchRule>,
+}
+
+/// All configuration of one call. Wherever two entries match, the earlier wins.
+#[derive(Default)]
+pub struct Config {
+    overrides: Vec<Override>,
+    by_image: HashMap<String, usize>,
+    by_repository: HashMap<String, usize>,
+    sources: Vec<ImageMatcher>,
+    keys: Vec<String>,
+    search_rules: Vec<SearchRule>,
+}
+
+impl Config {
+    /// Takes a document if it is configuration, and otherwise gives it back.
+    pub fn take(&mut self, document: Value) -> Result<Option<Value>, String> {
+        let kind = document["kind"].as_str().unwrap_or_default().to_owned();
+        let added = match document["apiVersion"].as_str() {
+            Some(API_VERSION) if KINDS.contains(&kind.as_str()) => self.add_document(document),
+            Some(lock::API_VERSION) if kind == lock::KIND => {
+                lock::read(document).map(|overrides| overrides.into_iter().for_each(|entry| self.add_override(entry)))
+            }
+            _ => return Ok(Some(document)),
+        };
+        added.map(|()| None).map_err(|fault| format!("{kind}: {fault}"))
+    }
+
+    /// Adds a CNAB relocation mapping: a JSON object from each image to its replacement.
+    pub fn add_image_map(&mut self, json: &[u8]) -> Result<(), String> {
+        let map: BTreeMap<String, String> = serde_json::from_slice(json)
+            .map_err(|error| format!("line {}: expected a JSON object of images to images", error.line()))?;
+        map.into_iter().for_each(|(image, new)| self.add_override(Override::preresolved(image, new, Vec::new())));
+        Ok(())
+    }
+
+    /// The configured search rules, without the default one.
+    pub fn search_rules(&self) -> Vec<SearchRule> {
+        let mut rules = Vec::new();
+        for rule in self.keys.iter().map(|key| SearchRule::for_key(key)).chain(self.search_rules.iter().cloned()) {
+            if !rules.contains(&rule) {
+                rules.push(rule);
+            }
+        }
+        rules
+    }
+
+    pub fn override_for(&self, image: &str) -> Option<&Override> {
+        let candidates = [self.by_image.get(image), self.by_repository.get(written_repository(image))];
+        candidates.into_iter().flatten().min().map(|&index| &self.overrides[index])
+    }
+
+    pub fn is_built_from_source(&self, image: &str) -> bool {
+        self.sources.iter().any(|source| source.matches(image))
+    }
+
+    fn add_document(&mut self, document: Value) -> Result<(), String> {
+        let document: Document = lenient::read(document)?;
+        check_version(&document.minimum_required_version)?;
+        SearchRule::check_all(&document.search_rules)?;
+        if let Some(index) = document.keys.iter().position(String::is_empty) {
+            return Err(format!("keys[{index}] is empty"));
+        }
+        if let Some(index) = document.sources.iter().position(ImageMatcher::is_empty) {
+            return Err(format!("sources[{index}] needs `image` or `imageRepo`"));
+        }
+        for (index, entry) in document.overrides.into_iter().enumerate() {
+            if entry.matcher.is_empty() || entry.new_image.is_empty() {
+                return Err(format!("overrides[{index}] needs `image` or `imageRepo`, and `newImage`"));
+            }
+            self.add_override(entry);
+        }
+        self.sources.extend(document.sources);
+        self.keys.extend(document.keys);
+        self.search_rules.extend(document.search_rules);
+        Ok(())
+    }
+
+    fn add_override(&mut self, entry: Override) {
+        let (index, key) = match &entry.matcher {
+            ImageMatcher { image, image_repo } if image.is_empty() => (&mut self.by_repository, image_repo),
+            ImageMatcher { image, .. } => (&mut self.by_image, image),
+        };
+        index.entry(key.clone()).or_insert(self.overrides.len());
+        self.overrides.push(entry);
+    }
+}
+
+fn check_version(required: &str) -> Result<(), String> {
+    let numbers = |version: &str| {
+        let release = version.trim().split(['-', '+']).next().unwrap_or_default();
+        let mut numbers = release.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u64>>>()?;
+        numbers.resize(numbers.len().max(3), 0);
+        Some(numbers)
+    };
+    match numbers(required) {
+        None if required.is_empty() => Ok(()),
+        None => Err(format!("minimumRequiredVersion `{required}` is not a version such as `0.31.0`, with no `v`")),
+        wanted if wanted > numbers(KBLD_VERSION) => {
+            Err(format!("minimumRequiredVersion is {required}, but this function matches kbld {KBLD_VERSION}"))
+        }
+        Some(_) => Ok(()),
+    }
+}

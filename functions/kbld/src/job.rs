@@ -1,0 +1,161 @@
+//! One call's work: find the images, pin each once, and write the result.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use pkgfn_sdk::{Document, Error, Rendered, Result, ResultExt, TemplateRequest};
+use serde_json::json;
+
+use crate::field::{Field, Part};
+use crate::input::{Input, Resource};
+use crate::options::Options;
+use crate::origin::{Pinned, annotate};
+use crate::resolve::Resolver;
+use crate::rules::SearchRule;
+use crate::search::{Search, Visitor};
+use crate::{format, lock};
+
+const CONCURRENT_IMAGES: usize = 16;
+
+/// A call whose input has been read and searched.
+pub struct Job {
+    request: TemplateRequest<Options>,
+    input: Input,
+    rules: Vec<SearchRule>,
+    /// The pattern of each of the options' exclusions.
+    exclusions: Vec<Vec<Part>>,
+    /// Each image as it is written.
+    found: BTreeMap<String, Uses>,
+}
+
+/// Where an image is first used, and how often.
+struct Uses {
+    resource: usize,
+    field: String,
+    count: usize,
+}
+
+impl Job {
+    pub fn new(request: TemplateRequest<Options>) -> Result<Self> {
+        let exclusions = request.options.exclude.iter().map(|entry| entry.pattern()).collect::<Result<Vec<_>>>()?;
+        let mut input = Input::read(&request)?;
+        let mut rules = input.config.search_rules();
+        rules.push(SearchRule::for_key("image"));
+        let mut found = BTreeMap::new();
+        for (resource, Resource { document, .. }) in input.resources.iter_mut().enumerate() {
+            request.context.cancellation.check()?;
+            let excluded = excluded(&request.options, &exclusions, document);
+            Search::new(&rules, &excluded).run(document, &mut Collect { resource, found: &mut found });
+        }
+        Ok(Self { request, input, rules, exclusions, found })
+    }
+
+    /// The images as they are written, as a YAML list.
+    pub fn unresolved(&self) -> Rendered {
+        let images: Vec<_> = self.found.keys().map(|image| json!({"image": image})).collect();
+        Rendered::yaml(format::yaml(if images.is_empty() { json!(null) } else { images.into() }))
+    }
+
+    /// Pins every image, or fails with a problem for each one that cannot be.
+    pub async fn pin(&self, client: &pkgfn_oci::Client) -> Result<BTreeMap<String, Pinned>> {
+        let platform = self.request.options.platform()?;
+        let resolver = Resolver { config: &self.input.config, client, platform: platform.as_ref() };
+        let pending: Vec<_> = self.found.keys().map(|image| resolver.pin(image)).collect();
+        let outcomes: Vec<_> = stream::iter(pending).buffered(CONCURRENT_IMAGES).collect().await;
+        let (mut pinned, mut errors) = (BTreeMap::new(), Vec::new());
+        for ((image, uses), outcome) in self.found.iter().zip(outcomes) {
+            match outcome {
+                Ok(image_pinned) => drop(pinned.insert(image.clone(), image_pinned)),
+                Err(error) => errors.push(self.explain(uses, error)),
+            }
+        }
+        Error::check(errors).map(|()| pinned)
+    }
+
+    /// The documents with their images replaced, and the tree with any lock files.
+    pub fn finish(self, pinned: &BTreeMap<String, Pinned>) -> Result<Rendered> {
+        let TemplateRequest { options, context, mut tree, .. } = self.request;
+        let documents = self.input.resources.into_iter().map_while(|Resource { mut document, .. }| {
+            context.cancellation.check().ok()?;
+            let mut replace = Replace { pinned, used: Vec::new() };
+            Search::new(&self.rules, &excluded(&options, &self.exclusions, &document)).run(&mut document, &mut replace);
+            if options.images_annotation {
+                annotate(&mut document, replace.used);
+            }
+            Some(document.0)
+        });
+        let mut rendered = Rendered::yaml(format::stream(documents));
+        context.cancellation.check()?;
+
+        if let Some(path) = &options.imgpkg_lock_output {
+            let lock = lock::images_lock(pinned, options.origins_annotation).map_err(Error::new);
+            lock.and_then(|lock| tree.add_file(path, lock)).context("option `imgpkgLockOutput`")?;
+        }
+        if let Some(path) = &options.lock_output {
+            let lock = lock::config_lock(pinned, &self.input.config.search_rules());
+            tree.add_file(path, lock).context("option `lockOutput`")?;
+        }
+        rendered.tree = (options.imgpkg_lock_output.is_some() || options.lock_output.is_some()).then_some(tree);
+        Ok(rendered)
+    }
+
+    fn explain(&self, uses: &Uses, cause: pkgfn_oci::Error) -> Error {
+        let Resource { document, file } = &self.input.resources[uses.resource];
+        let exclude = format!("if it is not an image, set `exclude: [{{field: {}}}]`", json!(uses.field));
+        let help = cause.help().map_or(exclude, |help| help.to_string());
+        // Every cause repeats the value.
+        let error = if document.kind() == "Secret" { Error::new("the image cannot be pinned") } else { cause.into() };
+        let others = match uses.count - 1 {
+            0 => String::new(),
+            more => format!(" (and {more} more)"),
+        };
+        error.context(format_args!("{}, field `{}`{others}", describe(document), uses.field)).at(file, 0).help(help)
+    }
+}
+
+fn excluded<'a>(options: &Options, patterns: &'a [Vec<Part>], document: &Document) -> Vec<&'a [Part]> {
+    let allows = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|wanted| wanted == actual);
+    let entries = options.exclude.iter().zip(patterns);
+    let applying =
+        entries.filter(|(entry, _)| allows(&entry.kind, document.kind()) && allows(&entry.name, document.name()));
+    applying.map(|(_, pattern)| &pattern[..]).collect()
+}
+
+fn describe(document: &Document) -> String {
+    let kind = if document.kind().is_empty() { "a document" } else { document.kind() };
+    match (document.text("/metadata/namespace"), document.name()) {
+        (_, "") => kind.to_owned(),
+        ("", name) => format!("{kind} {name}"),
+        (namespace, name) => format!("{kind} {namespace}/{name}"),
+    }
+}
+
+struct Collect<'a> {
+    resource: usize,
+    found: &'a mut BTreeMap<String, Uses>,
+}
+
+impl Visitor for Collect<'_> {
+    const REWRITES: bool = false;
+
+    fn image(&mut self, image: &mut String, holder: &Field) {
+        let first = || Uses { resource: self.resource, field: holder.text(), count: 0 };
+        self.found.entry(image.clone()).or_insert_with(first).count += 1;
+    }
+}
+
+struct Replace<'a> {
+    pinned: &'a BTreeMap<String, Pinned>,
+    used: Vec<&'a Pinned>,
+}
+
+impl Visitor for Replace<'_> {
+    const REWRITES: bool = true;
+
+    fn image(&mut self, image: &mut String, _: &Field) {
+        // The same search collected this image.
+        let pinned = &self.pinned[image.as_str()];
+        image.clone_from(&pinned.url);
+        self.used.push(pinned);
+    }
+}

@@ -1,0 +1,97 @@
+//! Lock files: imgpkg's ImagesLock in and out, and kbld's own out.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::config::{self, Override};
+use crate::origin::Pinned;
+use crate::resolve::parse_reference;
+use crate::rules::SearchRule;
+use crate::{format, lenient};
+
+pub const API_VERSION: &str = "imgpkg.carvel.dev/v1alpha1";
+pub const KIND: &str = "ImagesLock";
+const ID: &str = "kbld.carvel.dev/id";
+const ORIGINS: &str = "kbld.carvel.dev/origins";
+
+/// Unknown fields are refused: a misspelt `images` would leave every image unpinned.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ImagesLock {
+    #[serde(rename = "apiVersion")]
+    _api_version: IgnoredAny,
+    #[serde(rename = "kind")]
+    _kind: IgnoredAny,
+    #[serde(default)]
+    images: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    image: String,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
+}
+
+/// The overrides that an ImagesLock stands for.
+pub fn read(document: Value) -> Result<Vec<Override>, String> {
+    let lock: ImagesLock = lenient::read(document)?;
+    let read = |(index, entry)| read_entry(entry).map_err(|fault| format!("images[{index}]: {fault}"));
+    lock.images.into_iter().enumerate().map(read).collect()
+}
+
+fn read_entry(mut entry: Entry) -> Result<Override, String> {
+    let image = with_digest(&entry.image)?;
+    let id = entry.annotations.remove(ID).filter(|id| !id.is_empty());
+    let id = id.ok_or(format!("the annotation `{ID}` must say which image this one replaces"))?;
+    let origins = entry.annotations.get(ORIGINS).map_or("", String::as_str);
+    let origins = pkgfn_yaml::json::parse_all(origins.as_bytes())
+        .map_err(|error| error.to_string())
+        .and_then(|mut documents| lenient::read(documents.pop().unwrap_or(json!([]))))
+        .map_err(|fault| format!("the annotation `{ORIGINS}`: {fault}"))?;
+    Ok(Override::preresolved(id, image, origins))
+}
+
+/// The full name of an image that must have a digest.
+fn with_digest(image: &str) -> Result<String, String> {
+    let reference = parse_reference(image).map_err(|error| error.to_string())?;
+    match reference.digest {
+        Some(_) => Ok(reference.to_string()),
+        None => Err(format!("`{image}` has no digest, which an {KIND} needs")),
+    }
+}
+
+/// An ImagesLock, for a bundle's `.imgpkg/images.yml`.
+pub fn images_lock(images: &BTreeMap<String, Pinned>, with_origins: bool) -> Result<String, String> {
+    let mut lock = json!({"apiVersion": API_VERSION, "kind": KIND});
+    let entries = images.iter().map(|(id, pinned)| {
+        with_digest(&pinned.url)?;
+        let mut annotations = json!({ID: id});
+        if with_origins && !pinned.origins.is_empty() {
+            annotations[ORIGINS] = format::yaml(json!(pinned.origins)).into();
+        }
+        Ok(json!({"image": pinned.url, "annotations": annotations}))
+    });
+    if !images.is_empty() {
+        lock["images"] = entries.collect::<Result<_, String>>()?;
+    }
+    Ok(format::stream([lock]))
+}
+
+/// A Config that repeats this call's result without a registry.
+pub fn config_lock(images: &BTreeMap<String, Pinned>, rules: &[SearchRule]) -> String {
+    let mut lock =
+        json!({"apiVersion": config::API_VERSION, "kind": "Config", "minimumRequiredVersion": config::KBLD_VERSION});
+    if !images.is_empty() {
+        let entry = |(id, pinned): (_, &Pinned)| json!({"image": id, "newImage": pinned.url, "preresolved": true});
+        lock["overrides"] = images.iter().map(entry).collect();
+    }
+    if !rules.is_empty() {
+        lock["searchRules"] = json!(rules);
+    }
+    format::yaml(lock)
+}
