@@ -20,6 +20,17 @@ impl<'a> Args<'a> {
         Self { positional, named: &[] }
     }
 
+    /// No arguments at all.
+    pub fn none(self) -> Result<()> {
+        self.by_position::<0, 0>().map(drop)
+    }
+
+    /// One positional argument, and nothing else.
+    #[inline]
+    pub fn only(self) -> Result<&'a Value> {
+        self.by_position().map(|([only], [])| only)
+    }
+
     /// Exactly `N` positional arguments. Named ones are left to [`Args::keywords`] or [`Args::keyword`].
     pub fn exactly<const N: usize>(self) -> Result<&'a [Value; N]> {
         self.positional.try_into().map_err(|_| self.wrong_count(N, N))

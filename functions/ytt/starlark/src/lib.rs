@@ -13,13 +13,18 @@
 
 mod args;
 mod error;
+mod eval;
 mod heap;
+mod library;
 pub mod limits;
 mod native;
+mod ops;
 mod program;
 mod source;
+mod syntax;
 pub mod text;
 mod thread;
+mod unicode;
 mod value;
 
 pub use args::Args;
@@ -30,4 +35,4 @@ pub use num_bigint::BigInt;
 pub use program::Program;
 pub use source::{Instruction, Source};
 pub use thread::{Globals, Host, Thread};
-pub use value::{BinaryOp, Dict, Function, Handle, Iter, List, Object, Side, Str, Tuple, Value, WideInt};
+pub use value::{BinaryOp, Dict, Function, Handle, Iter, List, Object, Origin, Side, Str, Tuple, Value, WideInt};

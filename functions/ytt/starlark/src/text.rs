@@ -4,7 +4,29 @@ use std::fmt::Write;
 
 use num_bigint::BigInt;
 
-use crate::{Result, limits};
+use crate::unicode::is_printable;
+use crate::{Result, Str, limits};
+
+/// A string being built, which stays within the limits.
+#[derive(Debug, Default)]
+pub struct Buffer(Vec<u8>);
+
+impl Buffer {
+    /// Appends `bytes`.
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        limits::check_string(self.0.len() + bytes.len())?;
+        limits::work(1 + bytes.len() / 32)?;
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+impl From<Buffer> for Str {
+    fn from(buffer: Buffer) -> Self {
+        buffer.0.into()
+    }
+}
 
 /// Formats a float as Go's `strconv.FormatFloat` does. `style` is `b'e'`, `b'f'` or `b'g'`; without a
 /// `precision`, the digits are the fewest that read back as the same number.
@@ -49,7 +71,15 @@ pub fn chars(bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
 
 /// The first of [`chars`], without reading further.
 pub fn first_char(bytes: &[u8]) -> Option<(char, usize)> {
-    chars(&bytes[..bytes.len().min(4)]).next()
+    match *bytes.first()? {
+        ascii @ ..0x80 => Some((char::from(ascii), 1)),
+        _ => chars(&bytes[..bytes.len().min(4)]).next(),
+    }
+}
+
+/// The last of [`chars`], without reading the others.
+pub(crate) fn last_char(bytes: &[u8]) -> Option<(char, usize)> {
+    chars(&bytes[bytes.len().saturating_sub(4)..]).last()
 }
 
 /// Puts a string in double quotes, with Go's escapes.
@@ -75,14 +105,4 @@ pub fn quote(bytes: &[u8]) -> String {
     }
     out.push('"');
     out
-}
-
-/// Whether `c` is a letter, mark, number, punctuation, symbol or the ASCII space.
-fn is_printable(c: char) -> bool {
-    if c.is_ascii() {
-        return !c.is_ascii_control();
-    }
-    // The standard library has this table, but shows it only through `escape_debug`. After the first position,
-    // that leaves combining marks alone.
-    String::from_iter([' ', c]).escape_debug().nth(1) == Some(c)
 }

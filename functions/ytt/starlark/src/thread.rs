@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crate::heap::Arena;
-use crate::limits::Enforcement;
-use crate::{Args, Limits, Program, Result, Value, bail};
+use crate::limits::{self, Enforcement};
+use crate::{Args, Limits, Origin, Program, Result, Value, bail, eval};
 
 /// What one run of one module needs from the host. The module's functions keep using it, whoever calls them.
 ///
@@ -74,6 +74,9 @@ type Print = Box<dyn FnMut(&str)>;
 pub struct Thread {
     state: Option<Rc<dyn Any>>,
     pub(crate) print: Option<Print>,
+    changes_before: u64,
+    depth: usize,
+    depth_limit: usize,
     _arena: Arena,
     _limits: Enforcement,
 }
@@ -81,7 +84,15 @@ pub struct Thread {
 impl Thread {
     /// Starts a job. Setting `cancel` makes it fail within a few thousand steps.
     pub fn new(limits: &Limits, cancel: Option<Arc<AtomicBool>>) -> Self {
-        Self { state: None, print: None, _arena: Arena::begin(), _limits: Enforcement::begin(limits.clone(), cancel) }
+        Self {
+            state: None,
+            print: None,
+            changes_before: Origin::changes(),
+            depth: 0,
+            depth_limit: limits.call_depth,
+            _arena: Arena::begin(),
+            _limits: Enforcement::begin(limits.clone(), cancel),
+        }
     }
 
     /// Keeps `state` for native functions to find with [`Thread::state`].
@@ -104,16 +115,35 @@ impl Thread {
 
     /// Runs a module, freezes its globals, and returns those whose names do not start with `_`.
     pub fn run(&mut self, program: &Program, host: Rc<dyn Host>) -> Result<Globals> {
-        let _ = (program, host);
-        bail!("the interpreter is not written yet")
+        self.deeper(|thread| Origin::fresh(|| eval::run_module(thread, program, host)))
+    }
+
+    /// Whether code has tried to change a value after the run that made it had ended. See [`Origin`].
+    pub fn shared_value_changed(&self) -> bool {
+        Origin::changes() > self.changes_before
     }
 
     /// Calls a function or any other callable value.
     pub fn call(&mut self, callee: &Value, args: Args<'_>) -> Result<Value> {
-        match callee {
-            Value::Builtin(builtin) => builtin.call(self, args),
-            Value::Object(object) => object.call(self, args),
+        self.deeper(|thread| match callee {
+            Value::Function(function) => eval::call_function(thread, function, args),
+            Value::Builtin(builtin) => builtin.call(thread, args),
+            Value::Object(object) => object.call(thread, args),
             _ => bail!("invalid call of non-function ({})", callee.type_name()),
+        })
+    }
+
+    #[inline]
+    fn deeper<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth >= self.depth_limit {
+            let error = limits::exceeded(format!("calls are nested more than {} deep", self.depth_limit));
+            return Err(error.with_help("look for recursion that never ends, or raise the limit"));
         }
+        limits::check_stack()?;
+        limits::work(3)?;
+        self.depth += 1;
+        let result = run(self);
+        self.depth -= 1;
+        result
     }
 }

@@ -7,6 +7,7 @@ mod guard;
 mod iter;
 mod list;
 mod object;
+mod origin;
 mod repr;
 mod string;
 
@@ -20,6 +21,7 @@ pub use function::Function;
 pub use iter::Iter;
 pub use list::{List, Tuple};
 pub use object::{BinaryOp, Handle, Object, Side};
+pub use origin::Origin;
 pub use string::Str;
 
 use crate::limits::Charge;
@@ -184,6 +186,13 @@ impl Value {
             Self::WideInt(_) => Err(Error::new("int out of range")),
             _ => Err(self.mismatch("int")),
         }
+    }
+
+    /// An index or a count, which ytt holds to 32 bits.
+    #[inline]
+    pub(crate) fn expect_i32(&self) -> Result<i64> {
+        let int = self.expect_int()?;
+        i32::try_from(int).map(i64::from).map_err(|_| Error::new(format!("{int} out of range")))
     }
 
     /// A float or an integer as the nearest float, or an error that names the type found.

@@ -4,8 +4,9 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 
 use crate::heap::{self, Mutable};
+use crate::library::BoundMethod;
 use crate::limits::Charge;
-use crate::{Result, Value, bail};
+use crate::{Origin, Result, Value, bail};
 
 /// The contents of a mutable container, with the state that says whether they may change.
 #[derive(Default)]
@@ -16,12 +17,14 @@ pub(super) struct Guarded<T: Default + 'static> {
     pub(super) loops: Cell<u32>,
     pub(super) charge: Charge,
     tracked: Cell<bool>,
+    origin: Origin,
 }
 
 impl<T: Default + 'static> Guarded<T> {
     /// Opens the contents to do `action` on them.
     #[inline]
     pub(super) fn open(&self, action: &str, kind: &str) -> Result<RefMut<'_, T>> {
+        self.origin.note_change();
         match self.contents.try_borrow_mut() {
             _ if self.frozen.get() => bail!("cannot {action} frozen {kind}"),
             Ok(contents) if self.loops.get() == 0 => Ok(contents),
@@ -63,7 +66,7 @@ impl Value {
                     dict.entries().iter().flat_map(|(key, value)| [key, value]).for_each(visit);
                 }
                 Self::Function(function) => function.freeze(&mut visit),
-                _ => {}
+                _ => value.downcast::<BoundMethod>().iter().for_each(|method| visit(&method.receiver)),
             }
         }
     }
