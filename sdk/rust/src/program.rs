@@ -9,7 +9,7 @@ use std::{env, fs};
 use bytes::Bytes;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::wire::MAX_STREAM_BYTES;
 use crate::{Error, Result, ResultExt};
@@ -72,40 +72,65 @@ impl Finished {
 /// Runs a command to its end with `stdin` as its input. The program and its children are killed when it ends, and
 /// when the future is dropped, as it is on cancellation.
 pub async fn run(command: &mut Command, stdin: &[u8]) -> Result<Finished> {
+    start(command)?.finish(stdin).await
+}
+
+/// The first half of [`run`], for a caller that needs the process id or starts programs from a thread of its own.
+pub fn start(command: &mut Command) -> Result<Running> {
     let name = Path::new(command.as_std().get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
-    let mut child = command.spawn().with_context(|| format!("starting {name}"))?;
+    let child = command.spawn().with_context(|| format!("starting {name}"))?;
     let group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let write = async {
-        if let Some(mut input) = input {
-            // A program need not read its input; its exit status tells how it went.
-            let _ = input.write_all(stdin).await;
-        }
-        Ok(())
-    };
-    let stdout = async {
-        let (kept, _) = read_up_to(output, MAX_STREAM_BYTES + 1).await?;
-        if kept.len() > MAX_STREAM_BYTES {
-            return Err(Error::new(format!("{name} printed more than {} MiB", MAX_STREAM_BYTES >> 20)));
-        }
-        Ok(kept)
-    };
-    let stderr = async {
-        let (kept, rest) = read_up_to(errors, MAX_STDERR_BYTES).await?;
-        if let Some(mut rest) = rest {
-            tokio::io::copy(&mut rest, &mut tokio::io::sink()).await?;
-        }
-        Ok(String::from_utf8_lossy(&kept).into_owned())
-    };
-    let wait = async {
-        let status = child.wait().await;
-        // A child left behind would hold the pipes open.
-        drop(group);
-        Ok(status?)
-    };
-    let ((), stdout, stderr, status) = tokio::try_join!(write, stdout, stderr, wait)?;
-    Ok(Finished { name, status, stdout: stdout.into(), stderr })
+    Ok(Running { name, group, child })
+}
+
+/// A program that has started. Dropping this kills it and its children.
+pub struct Running {
+    name: String,
+    group: Group,
+    child: Child,
+}
+
+impl Running {
+    /// The process id.
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    /// Gives the program its input, and waits for its end.
+    pub async fn finish(self, stdin: &[u8]) -> Result<Finished> {
+        let Self { name, mut child, group } = self;
+        let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let write = async {
+            if let Some(mut input) = input {
+                // A program need not read its input; its exit status tells how it went.
+                let _ = input.write_all(stdin).await;
+            }
+            Ok(())
+        };
+        let stdout = async {
+            let (kept, _) = read_up_to(output, MAX_STREAM_BYTES + 1).await?;
+            if kept.len() > MAX_STREAM_BYTES {
+                return Err(Error::new(format!("{name} printed more than {} MiB", MAX_STREAM_BYTES >> 20)));
+            }
+            Ok(kept)
+        };
+        let stderr = async {
+            let (kept, rest) = read_up_to(errors, MAX_STDERR_BYTES).await?;
+            if let Some(mut rest) = rest {
+                tokio::io::copy(&mut rest, &mut tokio::io::sink()).await?;
+            }
+            Ok(String::from_utf8_lossy(&kept).into_owned())
+        };
+        let wait = async {
+            let status = child.wait().await;
+            // A child left behind would hold the pipes open.
+            drop(group);
+            Ok(status?)
+        };
+        let ((), stdout, stderr, status) = tokio::try_join!(write, stdout, stderr, wait)?;
+        Ok(Finished { name, status, stdout: stdout.into(), stderr })
+    }
 }
 
 async fn read_up_to<R: AsyncRead + Unpin>(mut pipe: Option<R>, most: usize) -> Result<(Vec<u8>, Option<R>)> {
