@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pkgfn_fixture::{Auth, Folder, PASSWORD, Process, Registry, RegistryOptions, USERNAME, run};
+use pkgfn_fixture::{Auth, Folder, FunctionServer, PASSWORD, Registry, RegistryOptions, USERNAME, run};
 use pkgfn_sdk::Network;
 use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
@@ -104,18 +104,15 @@ async fn a_server_does_not_lend_its_own_credentials() {
     let Some(registry) = Registry::with(RegistryOptions { tls: false, auth: Auth::Basic }) else { return };
     registry.push_any_image("web:1");
     let home = Folder::with_files(&[("config.json", &registry.docker_config())]);
-    let socket = home.join("socket");
-    let endpoint = format!("unix:{}", socket.display());
     let mut command = Command::new(env!("CARGO_BIN_EXE_pkgfn-kbld"));
-    command.args(["--listen", &endpoint]).env("DOCKER_CONFIG", home.path()).envs([
+    command.env("DOCKER_CONFIG", home.path()).envs([
         ("KBLD_REGISTRY_HOSTNAME", registry.host().as_str()),
         ("KBLD_REGISTRY_USERNAME", USERNAME),
         ("KBLD_REGISTRY_PASSWORD", PASSWORD),
     ]);
-    let mut server = Process::spawn(&mut command);
-    server.wait_until("its socket", || socket.exists());
+    let server = FunctionServer::start(&mut command);
 
-    let client = Client::connect(&endpoint, &Security::default()).unwrap();
+    let client = Client::connect(&server.endpoint, &Security::default()).unwrap();
     let call = Trial::with_client(client, json!({})).yaml(format!("image: {}", registry.reference("web:1")));
     assert_mentions(&error(call).await, &["needs credentials, and none were given"]);
 }
