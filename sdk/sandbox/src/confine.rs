@@ -1,0 +1,118 @@
+//! The kernel's part: Landlock and the memory limit. Only Linux has them.
+
+use std::path::Path;
+
+use pkgfn_sdk::program::{self, Running};
+use pkgfn_sdk::{Error, Result};
+use tokio::process::Command;
+
+use crate::Policy;
+
+/// Whether this kernel can confine a program.
+pub fn is_supported() -> bool {
+    let nothing = Path::new("/dev/null");
+    on_own_thread(|| kernel::restrict_thread(nothing, nothing, false)).is_ok()
+}
+
+/// Starts a program that, as far as `policy` asks, can use only `folder`.
+pub(crate) fn start(command: &mut Command, folder: &Path, policy: Policy) -> Result<Running> {
+    let running = if policy.confined {
+        // Landlock binds a thread and the processes that it starts, for good. The rest of the server stays free.
+        let runtime = tokio::runtime::Handle::current();
+        on_own_thread(|| {
+            kernel::restrict_thread(Path::new(command.as_std().get_program()), folder, policy.network).map_err(
+                |error| {
+                    error.context("this server cannot confine its program").help(
+                        "run it on Linux 5.13 or later with Landlock enabled, or accept the risk with --unconfined",
+                    )
+                },
+            )?;
+            let _entered = runtime.enter();
+            program::start(command)
+        })?
+    } else {
+        program::start(command)?
+    };
+    if let (Some(id), Some(mib)) = (running.id(), policy.memory_mib) {
+        kernel::limit_memory(id, u64::from(mib) << 20)?;
+    }
+    Ok(running)
+}
+
+fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|_| Err(Error::new("starting the program panicked")))
+    })
+}
+
+#[cfg(target_os = "linux")]
+mod kernel {
+    use std::path::Path;
+
+    use landlock::{
+        ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
+    };
+    use pkgfn_sdk::{Error, Result, ResultExt};
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    /// The first with rules for TCP. An older kernel enforces what it knows.
+    const VERSION: ABI = ABI::V4;
+    /// What a program needs to start.
+    const SYSTEM: [&str; 7] =
+        ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/usr/share/zoneinfo", "/dev/urandom"];
+    /// What it needs to find and to trust a host.
+    const NETWORK: [&str; 9] = [
+        "/etc/hosts",
+        "/etc/nsswitch.conf",
+        "/etc/resolv.conf",
+        "/etc/ssl/cert.pem",
+        "/etc/ssl/certs",
+        "/etc/pki/ca-trust/extracted",
+        "/etc/pki/tls/certs",
+        "/usr/local/share/ca-certificates",
+        "/usr/share/ca-certificates",
+    ];
+
+    pub fn restrict_thread(program: &Path, folder: &Path, network: bool) -> Result<()> {
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(VERSION))?;
+        if !network {
+            ruleset = ruleset.handle_access(AccessNet::from_all(VERSION))?;
+        }
+        let for_network = NETWORK.iter().filter(|_| network);
+        let readable = SYSTEM.iter().chain(for_network).map(Path::new).chain([program]);
+        let writable = AccessFs::from_all(VERSION) & !AccessFs::Execute;
+        let status = ruleset
+            .create()?
+            .add_rules(path_beneath_rules(readable, AccessFs::from_read(VERSION)))?
+            .add_rules(path_beneath_rules([folder, Path::new("/dev/null")], writable))?
+            .restrict_self()?;
+        if status.ruleset == RulesetStatus::NotEnforced {
+            Err(Error::new("the kernel has no Landlock"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Limits data and not address space, of which Go reserves far more than it uses.
+    pub fn limit_memory(process: u32, bytes: u64) -> Result<()> {
+        let process = Pid::from_raw(process.try_into()?).ok_or_else(|| Error::new("the program has no process id"))?;
+        let limit = Rlimit { current: Some(bytes), maximum: Some(bytes) };
+        prlimit(Some(process), Resource::Data, limit).map(drop).context("limiting the program's memory")
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod kernel {
+    use std::path::Path;
+
+    use pkgfn_sdk::{Error, Result};
+
+    pub fn restrict_thread(_program: &Path, _folder: &Path, _network: bool) -> Result<()> {
+        Err(Error::new("only Linux has Landlock"))
+    }
+
+    pub fn limit_memory(_process: u32, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+//! Runs a real program, such as helm, on one request's files.
+//!
+//! A package decides much of what such a program does: a chart's schema can name any file or URL, and a template can
+//! ask for any amount of memory. So a [`Sandbox`] gives the program a private folder and an empty environment, and
+//! under a server's [`Policy`] has the kernel keep it in that folder, off the network and within a memory limit.
+
+mod confine;
+mod policy;
+mod sandbox;
+mod values;
+
+pub use confine::is_supported;
+pub use policy::{OnlineFlags, Policy, SandboxFlags};
+pub use sandbox::Sandbox;

@@ -1,0 +1,61 @@
+//! How far a program is trusted, and the server flags that say so.
+
+use clap::Args;
+
+/// What a program may do.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// Whether the server works for more than one user.
+    pub(crate) shared: bool,
+    pub(crate) confined: bool,
+    pub(crate) network: bool,
+    pub(crate) memory_mib: Option<u32>,
+}
+
+impl Policy {
+    /// For one user's own machine, where the program may do whatever it could if that user ran it.
+    pub const LOCAL: Self = Self { shared: false, confined: false, network: true, memory_mib: None };
+
+    /// Whether the program is meant to reach the network.
+    pub fn allows_network(&self) -> bool {
+        self.network
+    }
+
+    /// Whether this is a server's policy, under which nothing of the server's own may reach the program.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+}
+
+/// The flags of a server whose program never needs the network.
+#[derive(Args, Clone, Debug)]
+pub struct SandboxFlags {
+    /// Run the program without Landlock, where the kernel lacks it; a package can then read this server's files
+    #[arg(long, env = "PKGFN_UNCONFINED")]
+    unconfined: bool,
+    /// The most memory that one run of the program may take
+    #[arg(long, env = "PKGFN_MAX_MEMORY_MIB", default_value_t = 1024, value_name = "MIB")]
+    max_memory_mib: u32,
+}
+
+/// The flags of a server whose program needs the network for some packages.
+#[derive(Args, Clone, Debug)]
+pub struct OnlineFlags {
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+    /// Let the program connect to any address that a package names
+    #[arg(long, env = "PKGFN_ALLOW_NETWORK")]
+    allow_network: bool,
+}
+
+impl From<SandboxFlags> for Policy {
+    fn from(flags: SandboxFlags) -> Self {
+        Self { shared: true, confined: !flags.unconfined, network: false, memory_mib: Some(flags.max_memory_mib) }
+    }
+}
+
+impl From<OnlineFlags> for Policy {
+    fn from(flags: OnlineFlags) -> Self {
+        Self { network: flags.allow_network, ..flags.sandbox.into() }
+    }
+}

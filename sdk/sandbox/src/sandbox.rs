@@ -1,0 +1,134 @@
+//! One call's private folder, and the programs that run in it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use pkgfn_sdk::{Bytes, Context, Error, Result, ResultExt, Tree, ValuesFile, program};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::values::Values;
+use crate::{Policy, confine};
+
+const PRIVATE: u32 = 0o700;
+/// Where the fetched files are. Programs run there, and everything else is beside it.
+const FETCHED: &str = "fetched";
+
+/// A folder with a call's files. It is removed when this is dropped, as it is on cancellation.
+pub struct Sandbox {
+    folder: TempDir,
+    policy: Policy,
+    context: Context,
+    values: Values,
+}
+
+impl Sandbox {
+    /// Makes the folder, and writes `tree` in it.
+    pub async fn new(policy: Policy, context: &Context, tree: &Tree) -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("pkgfn-").permissions(Permissions::from_mode(PRIVATE)).tempdir();
+        let folder = folder.context("creating a temporary folder")?;
+        let sandbox = Self { folder, policy, context: context.clone(), values: Values::default() };
+        let tree = tree.clone();
+        let fill = move || {
+            fs::create_dir(sandbox.home())?;
+            tree.write_to(&sandbox.folder.path().join(FETCHED))?;
+            let authorities = &sandbox.context.network().ca_certificates;
+            if !authorities.is_empty() {
+                sandbox.write("authorities/host.pem", authorities)?;
+            }
+            Ok(sandbox)
+        };
+        context.blocking(fill).await
+    }
+
+    /// The program's `HOME` and `TMPDIR`, empty at first.
+    pub fn home(&self) -> PathBuf {
+        self.folder.path().join("home")
+    }
+
+    /// Writes a file of the function's own, outside the fetched files, and returns where it is.
+    pub fn write(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
+        let path = self.folder.path().join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, content))?;
+        Ok(path)
+    }
+
+    /// Writes a values file as clean UTF-8, and returns its path from the fetched files. From then on, what a
+    /// program says names that file as the user does, and shows none of its values.
+    pub fn add_values(&mut self, file: &ValuesFile, extension: &str) -> Result<String> {
+        let text = pkgfn_yaml::decode(&file.data).map_err(|error| Error::yaml(&file.name, error))?;
+        let name = self.values.add(&file.name, extension, &text)?;
+        self.write(&name, text.as_bytes())?;
+        Ok(format!("../{name}"))
+    }
+
+    /// A command that runs among the fetched files, with an environment of its own.
+    pub fn command(&self, name: &str) -> Result<Command> {
+        let mut command = program::command(name)?;
+        command.current_dir(self.folder.path().join(FETCHED)).env("HOME", self.home()).env("TMPDIR", self.home());
+        if let Some(mib) = self.policy.memory_mib {
+            // Go then collects garbage before it meets the limit, and starts few threads, whose stacks count.
+            command.env("GOMEMLIMIT", format!("{}MiB", mib / 2)).env("GOMAXPROCS", "2");
+        }
+        if !self.policy.shared {
+            let is_about_network =
+                |name: &str| name.to_uppercase().ends_with("_PROXY") || name.starts_with("SSL_CERT_");
+            command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_network)));
+        }
+        if self.policy.network {
+            let network = self.context.network();
+            let proxies = [
+                ("HTTP_PROXY", &network.http_proxy),
+                ("HTTPS_PROXY", &network.https_proxy),
+                ("NO_PROXY", &network.no_proxy),
+            ];
+            command.envs(proxies.into_iter().filter(|(_, value)| !value.is_empty()));
+            if !network.ca_certificates.is_empty() {
+                command.env("SSL_CERT_DIR", self.folder.path().join("authorities"));
+            }
+        }
+        Ok(command)
+    }
+
+    /// Runs a command from [`command`](Self::command), and returns its output. What it says on stderr becomes the
+    /// error, or after a success a warning.
+    pub async fn run(&self, command: &mut Command, stdin: &[u8]) -> Result<Bytes> {
+        let mut finished = confine::start(command, self.folder.path(), self.policy)?.finish(stdin).await?;
+        let succeeded = finished.status.success();
+        if let Some(mib) = self.policy.memory_mib.filter(|_| !succeeded && is_out_of_memory(&finished.stderr)) {
+            return Err(Error::new(format!("{} needs more than {mib} MiB of memory", finished.name))
+                .help("look for a runaway loop in the package, or raise the server's --max-memory-mib"));
+        }
+        let denied = self.policy.confined && finished.stderr.contains("permission denied");
+        let fetched = format!("{}/{FETCHED}/", self.folder.path().display());
+        finished.stderr = self.values.conceal(&finished.stderr.replace(&fetched, ""));
+        if succeeded && !finished.stderr.trim().is_empty() {
+            self.context.report.warn(finished.stderr.trim());
+        }
+        let help = "this server keeps a package to its own files, and off the network unless it has --allow-network";
+        finished.success().map_err(|error| if denied { error.help(help) } else { error })
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        make_removable(&self.home());
+    }
+}
+
+/// cue leaves read-only folders in its cache.
+fn make_removable(folder: &Path) {
+    let _ = fs::set_permissions(folder, Permissions::from_mode(PRIVATE));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.for_each(|entry| make_removable(&entry.path()));
+}
+
+fn is_out_of_memory(stderr: &str) -> bool {
+    let is_fatal = |line: &&str| line.starts_with("fatal error:") || line.starts_with("runtime");
+    stderr
+        .lines()
+        .filter(is_fatal)
+        .any(|line| line.contains("out of memory") || line.contains("cannot allocate memory"))
+}
