@@ -1,1 +1,108 @@
-//! The sops template function.
+//! The sops template function: decrypts fetched files with the real `sops`.
+//!
+//! Plain text goes from sops's output straight into the returned tree, and is never written to a file here.
+
+mod keys;
+mod metadata;
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use keys::{KeySource, Keys};
+use pkgfn_sandbox::{Policy, Sandbox};
+use pkgfn_sdk::tree::{Entry, clean_path};
+use pkgfn_sdk::{Bytes, Error, Function, Info, Render, Rendered, Result, TemplateRequest, Tree};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const CONCURRENT_FILES: usize = 4;
+
+/// The function for one user's own machine. Even there it uses only the keys that a step names.
+pub fn function() -> Function {
+    with_policy(Policy::LOCAL)
+}
+
+/// The function for a server, whose flags make the policy.
+pub fn with_policy(policy: Policy) -> Function {
+    Function::template(Sops { policy })
+}
+
+/// Replaces each fetched `NAME.sops.yml` or `NAME.sops.yaml` with a decrypted `NAME.yml` or `NAME.yaml`.
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    /// Decrypts with armored PGP private keys that have no passphrase.
+    pgp: Option<KeySource>,
+    /// Decrypts with age identities.
+    age: Option<KeySource>,
+    /// The files and folders to decrypt. The default is all fetched files.
+    #[serde(default)]
+    paths: Vec<String>,
+}
+
+struct Sops {
+    policy: Policy,
+}
+
+impl Render for Sops {
+    type Options = Options;
+
+    fn info(&self) -> Info {
+        Info::new("sops", env!("CARGO_PKG_VERSION"))
+    }
+
+    async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
+        let TemplateRequest { options, context, mut tree, yaml, .. } = request;
+        if yaml.is_some() {
+            return Err(Error::new("sops decrypts fetched files, and cannot follow a step that makes documents")
+                .help("make sops the first step"));
+        }
+        let files = encrypted_files(&tree, &options.paths)?;
+        let sandbox = Sandbox::new(self.policy, &context, &Tree::default()).await?;
+        let keys = Keys::new(&context, &sandbox, options.pgp.as_ref(), options.age.as_ref())?;
+        let pending: Vec<_> = files.keys().map(|file| decrypt(&sandbox, &keys, &tree, file)).collect();
+        let outcomes: Vec<_> = stream::iter(pending).buffered(CONCURRENT_FILES).collect().await;
+
+        let mut errors = Vec::new();
+        for ((encrypted, decrypted), outcome) in files.iter().zip(outcomes) {
+            tree.remove(encrypted);
+            let stored = outcome.and_then(|text| match tree.get(decrypted) {
+                Some(Entry::Directory) => Err(Error::new(format!("`{decrypted}` is a folder"))),
+                _ => tree.insert(decrypted, Entry::File { content: text.into(), mode: 0o600 }),
+            });
+            errors.extend(stored.err().map(|error| error.at(encrypted, 0)));
+        }
+        Error::check(errors).map(|()| Rendered::tree(tree))
+    }
+}
+
+/// Each file to decrypt, and its name afterwards.
+fn encrypted_files(tree: &Tree, paths: &[String]) -> Result<BTreeMap<String, String>> {
+    let everything = [String::new()];
+    let mut files = Vec::new();
+    for path in if paths.is_empty() { &everything[..] } else { paths } {
+        if let (folder, Entry::Directory) = tree.find(path)? {
+            let entries = tree.below(&folder).filter(|(_, entry)| !matches!(entry, Entry::Directory));
+            files.extend(entries.map(|(name, _)| name.to_owned()));
+        } else {
+            // The file keeps its own name, even as a link, but is stored in its real folder.
+            let path = clean_path(path)?;
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
+            files.push(clean_path(&format!("{}/{name}", tree.resolve(folder)?))?);
+        }
+    }
+    let with_new_name = |file: String| {
+        let (stem, extension) = file.rsplit_once(".sops.").filter(|(_, it)| matches!(*it, "yml" | "yaml"))?;
+        // `.sops.yaml` alone is sops's own configuration.
+        let decrypted = Some(format!("{stem}.{extension}")).filter(|_| !stem.is_empty() && !stem.ends_with('/'))?;
+        Some((file, decrypted))
+    };
+    Ok(files.into_iter().filter_map(with_new_name).collect())
+}
+
+async fn decrypt(sandbox: &Sandbox, keys: &Keys, tree: &Tree, file: &str) -> Result<Bytes> {
+    let text = metadata::without_key_services(file, &tree.read(file)?)?;
+    let mut sops = sandbox.command("sops")?;
+    sops.envs(keys.environment());
+    sops.args(["--config=/dev/null", "--input-type=yaml", "--output-type=yaml", "--decrypt", "/dev/stdin"]);
+    sandbox.run(&mut sops, text.as_bytes()).await
+}

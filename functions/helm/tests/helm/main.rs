@@ -1,0 +1,187 @@
+//! The helm function with the real helm, served as in a cluster.
+
+use std::process::Command;
+use std::time::Duration;
+
+use pkgfn_fixture::{Folder, FunctionServer, Registry, program, run, skip, wait_until};
+use pkgfn_sdk::Tree;
+use pkgfn_sdk::client::{Client, Security};
+use pkgfn_sdk::proto::ClusterFacts;
+use pkgfn_sdk::testing::Trial;
+use serde_json::{Value, json};
+
+const CHART: &str = "{apiVersion: v2, name: shop, version: 1.0.0}";
+const FACTS: &str = r#"
+release: {{ .Release.Namespace }}/{{ .Release.Name }}
+version: {{ .Capabilities.KubeVersion.Version }}
+widgets: {{ .Capabilities.APIVersions.Has "acme.test/v1" }}
+values: {{ toJson .Values }}"#;
+
+struct Helm(FunctionServer);
+
+impl Helm {
+    /// Confined wherever the kernel allows.
+    fn start(flags: &[&str]) -> Option<Self> {
+        program("helm")?;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pkgfn-helm"));
+        command.args(flags).args((!pkgfn_sandbox::is_supported()).then_some("--unconfined"));
+        Some(Self(FunctionServer::start(command.env("HELM_DEBUG", "true").env("HELM_KUBEAPISERVER", "leaked"))))
+    }
+
+    fn confined(flags: &[&str]) -> Option<Self> {
+        if !pkgfn_sandbox::is_supported() {
+            skip("this kernel has no Landlock");
+            return None;
+        }
+        Self::start(flags)
+    }
+
+    fn trial(&self, options: Value) -> Trial {
+        Trial::with_client(Client::connect(&self.0.endpoint, &Security::default()).unwrap(), options)
+    }
+
+    fn chart(&self, options: Value, template: &str) -> Trial {
+        self.trial(options).file("Chart.yaml", CHART).file("templates/only.yaml", template)
+    }
+}
+
+async fn first(trial: &Trial) -> Value {
+    trial.documents().await.unwrap().into_values().remove(0)
+}
+
+async fn error(trial: Trial) -> String {
+    trial.render().await.unwrap_err().to_string()
+}
+
+#[tokio::test]
+async fn the_output_is_helms_for_a_folder_or_an_archive() {
+    let (Some(server), Some(helm)) = (Helm::start(&[]), program("helm")) else { return };
+    let folder = Folder::with_files(&[
+        ("shop/Chart.yaml", CHART),
+        ("shop/crds/widget.yaml", "kind: CustomResourceDefinition"),
+        ("shop/templates/facts.yaml", FACTS),
+    ]);
+    let direct = |arguments: &str| run(Command::new(&helm).current_dir(folder.path()).args(arguments.split(' ')));
+    direct("package shop");
+    let expected = direct("template test shop --namespace default --include-crds");
+    assert!(expected.contains("CustomResourceDefinition") && expected.contains("release: default/test"));
+    for path in ["shop", "/shop-1.0.0.tgz"] {
+        let trial = server.trial(json!({"path": path})).tree(Tree::read_dir(folder.path()).unwrap());
+        assert_eq!(trial.render().await.unwrap().yaml.unwrap(), expected);
+        // The server's HELM_DEBUG would have made helm talk.
+        assert_eq!(trial.logs(), [""; 0]);
+    }
+    assert!(!server.0.has_temporary_files());
+}
+
+#[tokio::test]
+async fn later_values_override_earlier_ones() {
+    let Some(server) = Helm::start(&[]) else { return };
+    let sources = json!([
+        {"path": "a,b.yml"},
+        {"configMapRef": {"name": "settings"}},
+        {"secretRef": {"name": "private"}},
+        {"path": "-"},
+        {"downwardAPI": {"items": [{"name": "app.namespace", "fieldPath": "metadata.namespace"}]}},
+    ]);
+    let utf16: Vec<u8> = "\u{feff}e: user\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let trial = server
+        .chart(json!({"valuesFrom": sources}), FACTS)
+        .file("a,b.yml", "{a: path, b: path}")
+        .config_map("settings", &[("any-name", "{b: map, c: map}")])
+        .secret("private", &[("1.yml", "c: first"), ("2.yml", "{c: secret, d: secret}")])
+        .yaml("{d: previous, e: previous}")
+        .values("values.yml", utf16);
+    let expected =
+        json!({"a": "path", "b": "map", "c": "secret", "d": "previous", "e": "user", "app": {"namespace": "default"}});
+    assert_eq!(first(&trial).await["values"], expected);
+}
+
+#[tokio::test]
+async fn capabilities_come_from_the_cluster_or_the_options() {
+    let Some(server) = Helm::start(&[]) else { return };
+    let facts = ClusterFacts {
+        kubernetes_version: "1.29.4".into(),
+        group_versions: vec!["v1".into(), "acme.test/v1".into()],
+        ..ClusterFacts::default()
+    };
+    let asking = server.chart(json!({"kubernetesVersion": {}, "kubernetesAPIs": {}}), FACTS);
+    assert!(error(asking.clone()).await.contains("version of Kubernetes is not known"));
+    let seen = first(&asking.cluster_facts(facts.clone())).await;
+    assert_eq!((&seen["version"], &seen["widgets"]), (&json!("v1.29.4"), &json!(true)));
+
+    let options = json!({
+        "name": "other",
+        "namespace": "web",
+        "kubernetesVersion": {"version": "1.20.0"},
+        "kubernetesAPIs": {"groupVersions": []},
+    });
+    let seen = first(&server.chart(options, FACTS).cluster_facts(facts)).await;
+    assert_eq!(seen, json!({"release": "web/other", "version": "v1.20.0", "widgets": false, "values": {}}));
+}
+
+#[tokio::test]
+async fn options_never_become_flags_or_leave_the_tree() {
+    let Some(server) = Helm::start(&[]) else { return };
+    assert!(error(server.chart(json!({"name": "--help"}), FACTS)).await.contains("release name"));
+    assert_eq!(first(&server.chart(json!({"namespace": "--help"}), FACTS)).await["release"], "--help/test");
+    let odd = server.trial(json!({"path": "--help"})).file("--help/Chart.yaml", CHART);
+    assert_eq!(first(&odd.file("--help/templates/a.yaml", "a: 1")).await, json!({"a": 1}));
+    for options in [json!({"path": "../home"}), json!({"valuesFrom": [{"path": "../x.yml"}]})] {
+        assert!(error(server.chart(options, FACTS)).await.contains("leaves the tree"));
+    }
+}
+
+#[tokio::test]
+async fn errors_name_the_file_and_show_no_value() {
+    let Some(server) = Helm::start(&[]) else { return };
+    let failing = server.chart(json!({}), "\n{{ fail (printf \"weak: %s\" .Values.password) }}");
+    let message = error(failing.clone().values("values.yml", "password: hunter2")).await;
+    assert!(message.contains("templates/only.yaml:2") && message.contains("weak: <value>"), "{message}");
+    let message = error(failing.values("values.yml", "a: 1\npassword: *hunter2")).await;
+    assert!(message.contains("values.yml:2") && !message.contains("hunter2"), "{message}");
+}
+
+#[tokio::test]
+async fn dropping_the_previous_documents_gets_a_warning() {
+    let Some(server) = Helm::start(&[]) else { return };
+    let trial = server.chart(json!({}), "a: 1").yaml("b: 2");
+    assert_eq!(trial.documents().await.unwrap().into_values(), [json!({"a": 1})]);
+    assert!(trial.logs()[0].contains("previous step"));
+}
+
+#[tokio::test]
+async fn a_schema_cannot_read_the_servers_files() {
+    let (Some(confined), Some(open)) = (Helm::confined(&[]), Helm::start(&["--unconfined"])) else { return };
+    let outside = Folder::new();
+    let private = outside.write("private.json", r#"{"const": "the server's own"}"#);
+    let schema = json!({"$ref": format!("file://{}", private.display())}).to_string();
+    let reading = |server: &Helm| server.chart(json!({}), "a: 1").file("values.schema.json", &schema);
+    assert!(error(reading(&open)).await.contains("own"));
+    let message = error(reading(&confined)).await;
+    assert!(message.contains("permission denied") && !message.contains("s own'"), "{message}");
+}
+
+#[tokio::test]
+async fn a_schema_reaches_the_network_only_when_allowed() {
+    let (Some(offline), Some(online)) = (Helm::confined(&[]), Helm::start(&["--allow-network"])) else { return };
+    let Some(host) = Registry::start() else { return };
+    let schema = json!({"$ref": format!("{}/v2/_catalog", host.url())}).to_string();
+    let fetching = |server: &Helm| server.chart(json!({}), "a: 1").file("values.schema.json", &schema);
+    assert!(error(fetching(&offline)).await.contains("--allow-network"));
+    assert!(host.take_requests().is_empty());
+    assert_eq!(first(&fetching(&online)).await, json!({"a": 1}));
+    assert!(!host.take_requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_runaway_chart_fails_alone() {
+    let Some(server) = Helm::confined(&["--max-memory-mib=512"]) else { return };
+    let greedy = server.chart(json!({}), r#"a: {{ repeat 2000000000 "x" | len }}"#);
+    assert!(error(greedy).await.contains("more than 512 MiB"));
+
+    let endless = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}";
+    server.chart(json!({}), endless).timeout(Duration::from_secs(1)).render().await.unwrap_err();
+    wait_until("the call's files to go", || !server.0.has_temporary_files());
+    assert_eq!(first(&server.chart(json!({}), "a: 1")).await, json!({"a": 1}));
+}
