@@ -27,6 +27,11 @@ impl Content {
         Self(Place::Disk { file, offset, len })
     }
 
+    /// Where a region starts in its file. `None` for content in memory.
+    pub fn offset(&self) -> Option<u64> {
+        if let Place::Disk { offset, .. } = self.0 { Some(offset) } else { None }
+    }
+
     /// The size in bytes.
     pub fn len(&self) -> u64 {
         match &self.0 {
