@@ -1,1 +1,98 @@
-//! The vendir fetch function.
+//! The vendir fetch function: every source of an App's `fetch`, verified, and cached by digest.
+//!
+//! A source writes all that it has into a pack, which the cache may keep. The step's filters and root then shape that
+//! into its tree, so steps that differ only in those share one entry.
+
+mod archive;
+mod cache;
+mod call;
+mod download;
+mod options;
+mod pack;
+mod settings;
+mod shape;
+mod source;
+
+use std::sync::{Mutex, PoisonError};
+
+use pkgfn_oci::HttpClient;
+use pkgfn_sdk::{Fetch, FetchRequest, Fetched, Function, Info, Result};
+
+use crate::cache::Cache;
+use crate::call::Call;
+use crate::options::{Options, Source};
+use crate::pack::Contents;
+pub use crate::settings::{Limits, Settings};
+use crate::shape::Shape;
+use crate::source::{directory, git, github, helm, http, registry};
+
+/// The function for one person on their own machine: see [`Settings::local`].
+pub fn function() -> Function {
+    build(Settings::local())
+}
+
+/// The function as `settings` say. Their default suits a server that tenants share.
+pub fn with_settings(settings: Settings) -> Function {
+    build(Ok(settings))
+}
+
+fn build(settings: Result<Settings>) -> Function {
+    let configured = settings.map(|settings| (Cache::new(&settings), settings));
+    Function::fetch(Vendir { configured, http: Mutex::default() })
+}
+
+struct Vendir {
+    /// A bad setting fails each fetch, and no command that does not fetch.
+    configured: Result<(Cache, Settings)>,
+    /// The last call's client. Network settings rarely change, so its connections are usually good for the next.
+    http: Mutex<Option<HttpClient>>,
+}
+
+impl Fetch for Vendir {
+    type Options = Options;
+
+    fn info(&self) -> Info {
+        Info::new("vendir", env!("CARGO_PKG_VERSION"))
+    }
+
+    async fn fetch(&self, request: FetchRequest<Options>) -> Result<Fetched> {
+        let FetchRequest { options, context, .. } = &request;
+        let (cache, settings) = self.configured.as_ref().map_err(Clone::clone)?;
+        let (source, shape) = (options.source()?, Shape::new(options)?);
+        let call = &Call { settings, cache, context, http: self.http_client(context.network())? };
+        let Contents { tree, revision, details, mut warnings } = match source {
+            Source::Bundle(options) => Box::pin(registry::fetch_bundle(call, options)).await?,
+            Source::Image(options) => Box::pin(registry::fetch_image(call, options)).await?,
+            Source::Git(options) => Box::pin(git::fetch(call, options)).await?,
+            Source::Http(options) => Box::pin(http::fetch(call, options)).await?,
+            Source::HelmChart(options) => Box::pin(helm::fetch(call, options)).await?,
+            Source::GithubRelease(options) => Box::pin(github::fetch(call, options)).await?,
+            Source::Directory(options) => Box::pin(directory::fetch(call, options)).await?,
+            // Never in a pack: it can hold a Secret's data.
+            Source::Inline(options) => Contents { tree: options.tree(context)?, ..Contents::default() },
+        };
+        let shaped = shape.apply(&tree, &mut warnings);
+        warnings.iter().for_each(|warning| context.report.warn(warning));
+        let mut fetched = Fetched::new(shaped?, revision);
+        fetched.details = details;
+        Ok(fetched)
+    }
+}
+
+impl Vendir {
+    fn http_client(&self, given: &pkgfn_sdk::Network) -> Result<HttpClient> {
+        let network = pkgfn_oci::Network {
+            skip_tls_verify: given.skip_tls_verify_hosts.clone(),
+            ca_certs: String::from_utf8_lossy(&given.ca_certificates).into_owned(),
+            http_proxy: given.http_proxy.clone(),
+            https_proxy: given.https_proxy.clone(),
+            no_proxy: given.no_proxy.clone(),
+        };
+        let network = network.or_env_proxies();
+        let mut last = self.http.lock().unwrap_or_else(PoisonError::into_inner);
+        match last.as_ref().filter(|client| *client.network() == network) {
+            Some(client) => Ok(client.clone()),
+            None => Ok(last.insert(HttpClient::new(network)?).clone()),
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! A fetched tree as one immutable file, which is also a cache entry.
+//!
+//! The files' contents come first, then the [`Index`] as JSON, then the index's offset (8 bytes, little-endian), a
+//! CRC-32 of all before it (4 bytes), and [`MAGIC`]. A tree keeps the file open, so eviction cannot disturb it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use flate2::{Crc, CrcWriter};
+use pkgfn_sdk::tree::{Content, Entry};
+use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::settings::Limits;
+
+const MAGIC: &[u8; 8] = b"pkgfn-1\n";
+const TRAILER: u64 = 20;
+const BUFFER: usize = 128 << 10;
+/// A tree's paths and link targets are held in memory, so they have a limit of their own.
+const MAX_NAME_BYTES: usize = 32 << 20;
+const MAX_METADATA: u64 = 8 << 20;
+
+/// All that a source has, before the step's filters.
+#[derive(Clone, Default)]
+pub(crate) struct Contents {
+    pub tree: Tree,
+    pub revision: String,
+    pub details: BTreeMap<String, String>,
+    pub warnings: Vec<String>,
+}
+
+impl Contents {
+    /// Notes the tag that led here, which a pack cannot know: many tags may share it.
+    pub fn with_tag(mut self, tag: Option<String>) -> Self {
+        self.details.extend(tag.map(|tag| ("tag".into(), tag)));
+        self
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Index {
+    revision: String,
+    details: BTreeMap<String, String>,
+    warnings: Vec<String>,
+    /// Path, mode, offset and length.
+    files: Vec<(String, u32, u64, u64)>,
+    /// Path and target.
+    links: Vec<(String, String)>,
+}
+
+/// Reads a pack, or gives `None` if any byte of it is damaged.
+pub(crate) fn open(file: File) -> Option<Contents> {
+    let (mut offset, mut checksum, mut magic) = ([0; 8], [0; 4], [0; 8]);
+    let index_end = file.metadata().ok()?.len().checked_sub(TRAILER)?;
+    file.read_exact_at(&mut offset, index_end).ok()?;
+    file.read_exact_at(&mut checksum, index_end + 8).ok()?;
+    file.read_exact_at(&mut magic, index_end + 12).ok()?;
+
+    let (mut crc, mut buffer, mut checked) = (Crc::new(), vec![0; BUFFER], (&file).take(index_end + 8));
+    while let length @ 1.. = checked.read(&mut buffer).ok()? {
+        crc.update(&buffer[..length]);
+    }
+    if &magic != MAGIC || crc.sum().to_le_bytes() != checksum {
+        return None;
+    }
+
+    let (file, offset) = (Arc::new(file), u64::from_le_bytes(offset));
+    let index = Content::region(file.clone(), offset, index_end.checked_sub(offset)?).bytes().ok()?;
+    let Index { revision, details, warnings, files, links } = serde_json::from_slice(&index).ok()?;
+    let mut tree = Tree::default();
+    for (path, mode, offset, len) in files {
+        tree.insert(&path, Entry::File { content: Content::region(file.clone(), offset, len), mode }).ok()?;
+    }
+    links.into_iter().try_for_each(|(path, target)| tree.insert(&path, Entry::Link(target))).ok()?;
+    Some(Contents { tree, revision, details, warnings })
+}
+
+/// Builds a pack within the limits.
+pub(crate) struct PackWriter {
+    pub contents: Contents,
+    /// Set this if what was fetched may not be what the cache key promised.
+    pub volatile: bool,
+    file: Arc<File>,
+    out: CrcWriter<BufWriter<Arc<File>>>,
+    buffer: Vec<u8>,
+    written: u64,
+    /// What hard links add to the tree's size, though not to the pack's.
+    shared: u64,
+    entries: u64,
+    name_bytes: usize,
+    limits: Limits,
+    cancelled: CancellationToken,
+}
+
+impl PackWriter {
+    pub fn new(file: File, limits: Limits) -> Self {
+        let file = Arc::new(file);
+        Self {
+            contents: Contents::default(),
+            volatile: false,
+            out: CrcWriter::new(BufWriter::with_capacity(BUFFER, file.clone())),
+            file,
+            buffer: vec![0; BUFFER],
+            written: 0,
+            shared: 0,
+            entries: 0,
+            name_bytes: 0,
+            limits,
+            cancelled: CancellationToken::new(),
+        }
+    }
+
+    /// Runs blocking work off the runtime. If the future is dropped, the work stops at its next write.
+    pub async fn blocking(mut self, work: impl FnOnce(&mut Self) -> Result<()> + Send + 'static) -> Result<Self> {
+        let guard = self.cancelled.clone().drop_guard();
+        let outcome = tokio::task::spawn_blocking(move || work(&mut self).map(|()| self)).await;
+        guard.disarm();
+        outcome?
+    }
+
+    /// Counts an entry of the source, whether or not it ends up in the tree.
+    pub fn count(&mut self) -> Result<()> {
+        self.check_cancelled()?;
+        self.entries += 1;
+        self.limits.check_files(self.entries)
+    }
+
+    /// Adds an entry at a clean path, in place of an earlier file or link but never of a folder.
+    pub fn insert(&mut self, path: &str, entry: Entry) -> Result<()> {
+        let tree = &mut self.contents.tree;
+        if matches!(tree.get(path), Some(Entry::Directory)) && !matches!(entry, Entry::Directory) {
+            return Err(Error::new(format!("`{path}` is both a file and a folder")));
+        }
+        let (before, target) = (tree.len(), if let Entry::Link(target) = &entry { target.len() } else { 0 });
+        tree.insert(path, entry)?;
+        self.name_bytes += tree.len().saturating_sub(before) * path.len() + target;
+        if self.name_bytes > MAX_NAME_BYTES {
+            return Err(Error::new(format!("the source's paths have more than {} MiB in all", MAX_NAME_BYTES >> 20)));
+        }
+        Ok(())
+    }
+
+    /// Adds a file at a clean path.
+    pub fn add_file(&mut self, path: &str, mode: u32, content: impl Read) -> Result<()> {
+        let content = self.store(content).context(path)?;
+        self.insert(path, Entry::File { content, mode: mode & 0o777 })
+    }
+
+    fn store(&mut self, mut content: impl Read) -> Result<Content> {
+        let offset = self.written;
+        while let length @ 1.. = content.read(&mut self.buffer)? {
+            self.check_cancelled()?;
+            self.written += length as u64;
+            self.limits.check_size(self.written + self.shared)?;
+            self.out.write_all(&self.buffer[..length]).context("cannot write to disk")?;
+        }
+        Ok(Content::region(self.file.clone(), offset, self.written - offset))
+    }
+
+    /// Gives a file a second name.
+    pub fn add_hard_link(&mut self, path: &str, target: &str) -> Result<()> {
+        let Some(entry) = self.contents.tree.get(target).cloned() else {
+            return Err(Error::new(format!("`{path}` is a hard link to `{target}`, which does not come before it")));
+        };
+        if let Entry::File { content, .. } = &entry {
+            self.shared += content.len();
+            self.limits.check_size(self.written + self.shared)?;
+        }
+        self.insert(path, entry)
+    }
+
+    /// A stored file's content, less `prefix` if it starts with that.
+    pub fn without_prefix(&mut self, content: Content, prefix: &[u8]) -> Result<Content> {
+        self.out.flush()?;
+        let skip = if content.slice(0, prefix.len())? == prefix { prefix.len() as u64 } else { 0 };
+        Ok(Content::region(self.file.clone(), offset_of(&content)? + skip, content.len() - skip))
+    }
+
+    /// Reads a stored file of metadata, if it is there.
+    pub fn read_small(&mut self, path: &str) -> Result<Option<Bytes>> {
+        self.out.flush()?;
+        match self.contents.tree.get(path) {
+            Some(Entry::File { content, .. }) if content.len() <= MAX_METADATA => Ok(Some(content.bytes()?)),
+            Some(Entry::File { .. }) => Err(Error::new(format!("{path} has more than {} MiB", MAX_METADATA >> 20))),
+            _ => Ok(None),
+        }
+    }
+
+    /// Completes the pack, and gives its size.
+    pub fn finish(mut self) -> io::Result<(Contents, u64)> {
+        let Contents { tree, revision, details, warnings } = &self.contents;
+        let (mut files, mut links) = (Vec::new(), Vec::new());
+        for (path, entry) in tree.iter() {
+            match entry {
+                Entry::File { content, mode } => files.push((path.into(), *mode, offset_of(content)?, content.len())),
+                Entry::Link(target) => links.push((path.into(), target.clone())),
+                Entry::Directory => {}
+            }
+        }
+        let index =
+            Index { revision: revision.clone(), details: details.clone(), warnings: warnings.clone(), files, links };
+        let index = serde_json::to_vec(&index)?;
+        self.out.write_all(&index)?;
+        self.out.write_all(&self.written.to_le_bytes())?;
+        let checksum = self.out.crc().sum().to_le_bytes();
+        self.out.write_all(&[&checksum[..], MAGIC].concat())?;
+        self.out.flush()?;
+        Ok((self.contents, self.written + index.len() as u64 + TRAILER))
+    }
+
+    fn check_cancelled(&self) -> Result<()> {
+        if self.cancelled.is_cancelled() { Err(Error::new("the fetch was cancelled")) } else { Ok(()) }
+    }
+}
+
+fn offset_of(content: &Content) -> io::Result<u64> {
+    content.offset().ok_or_else(|| io::Error::other("a file is not in its pack"))
+}

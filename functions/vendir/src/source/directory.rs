@@ -1,0 +1,56 @@
+//! A folder on this machine.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use pkgfn_sdk::tree::Entry;
+use pkgfn_sdk::{Error, Result, ResultExt};
+
+use crate::call::{Call, Secret};
+use crate::options::Directory;
+use crate::pack::{Contents, PackWriter};
+
+pub(crate) async fn fetch(call: &Call<'_>, options: &Directory) -> Result<Contents> {
+    if !call.settings.dangerous_allow_local_files {
+        return Err(Error::new("a `directory` source is not allowed on a shared server")
+            .help("use it with the pkgfn command line, or push the folder as a bundle"));
+    }
+    let root = PathBuf::from(&options.path);
+    let key = call.key("directory", &Secret::default()).with(&options.path);
+    call.cache.obtain(key, |pack| pack.blocking(move |pack| copy(pack, &root))).await
+}
+
+/// Adds what is below `root`, less any `.git`. Unlike `Tree::read_dir`, it keeps to the limits and can be cancelled.
+pub(crate) fn copy(pack: &mut PackWriter, root: &Path) -> Result<()> {
+    let mut folders = vec![String::new()];
+    while let Some(folder) = folders.pop() {
+        let on_disk = root.join(&folder);
+        for entry in fs::read_dir(&on_disk).context(on_disk.display())? {
+            let entry = entry.context(on_disk.display())?;
+            let name = utf8(entry.file_name().into())?;
+            if name == ".git" {
+                continue;
+            }
+            let path = format!("{folder}{name}");
+            let metadata = entry.metadata().context(&path)?;
+            pack.count()?;
+            if metadata.is_dir() {
+                folders.push(path + "/");
+            } else if metadata.is_symlink() {
+                let target = utf8(fs::read_link(entry.path()).context(&path)?)?;
+                pack.insert(&path, Entry::Link(target))?;
+            } else if metadata.is_file() {
+                let file = File::open(entry.path()).context(&path)?;
+                pack.add_file(&path, metadata.permissions().mode(), file)?;
+            } else {
+                pack.contents.warnings.push(format!("`{path}` is left out: it is not a file, a folder or a link"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn utf8(path: PathBuf) -> Result<String> {
+    path.into_os_string().into_string().map_err(|name| Error::new(format!("the name {name:?} is not UTF-8")))
+}

@@ -1,0 +1,146 @@
+//! A Helm chart, from a repository's index or from a registry.
+
+mod constraint;
+mod index;
+
+use pkgfn_oci::{Digest, Reference, Repository, display_url};
+use pkgfn_sdk::tree::Entry;
+use pkgfn_sdk::{Error, Result, ResultExt, SecretRef};
+use url::Url;
+
+use self::constraint::Wanted;
+use super::registry::Session;
+use crate::archive;
+use crate::call::{Call, Secret};
+use crate::download::{Download, explain, get, parse_checksum, parse_url};
+use crate::options::HelmChart;
+use crate::pack::{Contents, PackWriter};
+
+const STABLE: &str = "https://charts.helm.sh/stable";
+const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+const MAX_INDEX: usize = 128 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub(crate) async fn fetch(call: &Call<'_>, options: &HelmChart) -> Result<Contents> {
+    let secret_ref = options.repository.as_ref().and_then(|repository| repository.secret_ref.as_ref());
+    let chart = Chart { call, options, secret_ref };
+    let name = options.name.strip_prefix("stable/").unwrap_or(&options.name);
+    match options.repository.as_ref().map(|repository| repository.url.trim_end_matches('/')) {
+        Some(url) if url.starts_with("oci://") => chart.pull(&format!("{url}/{}", options.name), secret_ref).await,
+        Some(url) => chart.look_up(parse_url(url).context("helmChart.repository.url")?, name).await,
+        None if name != options.name => chart.look_up(parse_url(STABLE)?, name).await,
+        None if name.starts_with("oci://") => chart.pull(name, None).await,
+        None if name.contains("://") => chart.download(parse_url(name)?, None, &Secret::default()).await,
+        None => Err(Error::new(format!("the chart `{name}` needs a `repository`"))),
+    }
+}
+
+struct Chart<'a> {
+    call: &'a Call<'a>,
+    options: &'a HelmChart,
+    secret_ref: Option<&'a SecretRef>,
+}
+
+impl Chart<'_> {
+    async fn look_up(&self, repository: Url, name: &str) -> Result<Contents> {
+        let wanted = Wanted::parse(&self.options.version);
+        let secret = self.call.secret(self.secret_ref)?;
+        let mut index_url = repository.clone();
+        index_url.set_path(&format!("{}/index.yaml", repository.path().trim_end_matches('/')));
+        let shown = display_url(&index_url);
+        let text = get(&self.call.http, &secret.authenticated(index_url.clone())?).await?.bytes(MAX_INDEX).await?;
+        let chart = name.to_owned();
+        let releases = self.call.context.blocking(move || index::releases(&text, &chart)).await.context(&shown)?;
+        let release = wanted.choose(&releases, |release| &release.version).context(format_args!("chart `{name}`"))?;
+
+        if release.url.starts_with("oci://") {
+            let same_host = Url::parse(&release.url).is_ok_and(|url| url.host_str() == repository.host_str());
+            let options = HelmChart { version: release.version.clone(), ..self.options.clone() };
+            return Chart { options: &options, ..*self }
+                .pull(&release.url, self.secret_ref.filter(|_| same_host))
+                .await;
+        }
+        let url = index_url.join(&release.url).map_err(Error::new).and_then(|url| parse_url(url.as_str()));
+        let mut url = url.context(format_args!("{shown}: the URL of {name} {}", release.version))?;
+        // A token in the repository's query goes with a relative URL.
+        if !release.url.contains("://") && repository.query().is_some() {
+            url.set_query(repository.query());
+        }
+        // Some repositories put other text there.
+        let digest = parse_checksum(&release.digest).unwrap_or_default();
+        let secret = if url.origin() == repository.origin() { secret } else { Secret::default() };
+        self.download(url, digest, &secret).await
+    }
+
+    async fn download(&self, url: Url, digest: Option<Digest>, secret: &Secret) -> Result<Contents> {
+        if self.options.verification.is_some() {
+            return Err(Error::new("only a chart in an OCI registry has a signature to verify"));
+        }
+        let call = self.call;
+        let key = call.key("chart", secret).with(url.as_str()).with(digest.as_ref().map_or("", Digest::as_str));
+        let request = secret.authenticated(url.clone())?;
+        let fill = |pack: PackWriter| async {
+            let download = Download::url(&call.http, &request, digest.as_ref(), call.settings.limits).await?;
+            pack.blocking(|pack| unpack(pack, download)).await.context(display_url(&url))
+        };
+        call.cache.obtain(key.pinned(digest.is_some()), fill).await
+    }
+
+    async fn pull(&self, url: &str, secret: Option<&SecretRef>) -> Result<Contents> {
+        let (call, version) = (self.call, self.options.version.as_str());
+        let session = Session::new(call, "oci-chart", secret, self.options.verification.as_ref(), false)?;
+        let mut reference: Reference = url.trim_start_matches("oci://").parse()?;
+        if reference.tag.is_none() && reference.digest.is_none() {
+            reference = tagged(&session, &reference.repository, version).await?;
+        }
+        let pinned = reference.repository.at(session.client.resolve(&reference).await.map_err(explain)?);
+        let fill = |pack: PackWriter| async {
+            let manifest = session.manifest(&pinned).await?;
+            let layer = manifest.layers.iter().find(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()));
+            let layer = layer.ok_or_else(|| Error::new(format!("{reference} is not a Helm chart")))?;
+            let download = Download::blob(&session.client, &pinned.repository, layer, call.settings.limits).await?;
+            pack.blocking(|pack| unpack(pack, download)).await.context(&reference)
+        };
+        call.cache.obtain(session.key(&pinned), fill).await
+    }
+}
+
+/// A tag cannot hold the `+` of a version, so Helm writes `_`.
+async fn tagged(session: &Session, repository: &Repository, version: &str) -> Result<Reference> {
+    if semver::Version::parse(version.trim_start_matches('v')).is_ok() {
+        return Ok(repository.tagged(&version.replace('+', "_"))?);
+    }
+    let versions: Vec<_> =
+        session.client.tags(repository).await.map_err(explain)?.iter().map(|tag| tag.replace('_', "+")).collect();
+    let version = Wanted::parse(version).choose(&versions, |version| version).context(repository)?;
+    Ok(repository.tagged(&version.replace('+', "_"))?)
+}
+
+/// Unpacks as `helm pull --untar` does, with the chart's own folder as the root.
+fn unpack(pack: &mut PackWriter, mut download: Download) -> Result<()> {
+    let not_a_chart = || Error::new("not a Helm chart: expected a .tgz of one folder with a Chart.yaml");
+    if !archive::unpack(pack, &mut download.content)? {
+        return Err(not_a_chart());
+    }
+    for (path, entry) in std::mem::take(&mut pack.contents.tree) {
+        let path = path.replace('\\', "/");
+        match (path.split_once('/'), entry) {
+            (Some((_, path)), Entry::File { content, .. }) => {
+                let content = pack.without_prefix(content, BYTE_ORDER_MARK)?;
+                pack.insert(path, Entry::File { content, mode: 0o644 })?;
+            }
+            (Some((_, path)), entry) => pack.insert(path, entry)?,
+            (None, _) => {}
+        }
+    }
+    let metadata = pack.read_small("Chart.yaml")?.ok_or_else(not_a_chart)?;
+    let metadata = pkgfn_yaml::json::parse_all(&metadata).map_err(|error| Error::yaml("Chart.yaml", error))?;
+    let field = |name: &str| match &metadata.first()?[name] {
+        serde_json::Value::String(text) => Some(text.clone()),
+        other => other.as_number().map(ToString::to_string),
+    };
+    pack.contents.revision = field("version").ok_or_else(|| Error::new("Chart.yaml has no version"))?;
+    pack.contents.details.extend(field("appVersion").map(|version| ("appVersion".into(), version)));
+    pack.contents.details.insert("digest".into(), download.digest.to_string());
+    Ok(())
+}
