@@ -11,8 +11,9 @@ pub use connect::{Security, channel_endpoint};
 pub use description::Description;
 use exchange::{Outcome, Transport};
 use futures::future::BoxFuture;
-use pkgfn_proto::{DescribeRequest, Observation, function_client::FunctionClient};
+use pkgfn_proto::{CheckRequest, DescribeRequest, Observation, function_client::FunctionClient};
 use serde_json::Value;
+use tonic::{Response, Status};
 
 use crate::wire::Output;
 pub use crate::wire::{Input, Method};
@@ -20,7 +21,7 @@ use crate::{Deployed, Error, Event, Fetched, Query, Rendered, Result};
 
 /// How often a function may ask for more objects in one step.
 const MAX_OBSERVE_ROUNDS: usize = 10;
-const DESCRIBE_TIME: Duration = Duration::from_secs(30);
+const QUESTION_TIME: Duration = Duration::from_secs(30);
 
 /// What a caller does for a function while it runs.
 pub trait Host: Sync {
@@ -43,9 +44,20 @@ impl Client {
     /// Asks the function what it is.
     pub async fn describe(&self) -> Result<Description> {
         let mut client = FunctionClient::new(self.transport.clone());
-        let answer = tokio::time::timeout(DESCRIBE_TIME, client.describe(DescribeRequest {})).await;
+        Description::new(self.ask(client.describe(DescribeRequest {})).await?)
+    }
+
+    /// Asks a function with [`capability::CHECK`](crate::capability::CHECK) whether options could work.
+    pub async fn check(&self, options: &Value) -> Result<()> {
+        let mut client = FunctionClient::new(self.transport.clone());
+        let problems = self.ask(client.check(CheckRequest { options: options.to_string().into() })).await?.problems;
+        if problems.is_empty() { Ok(()) } else { Err(Error::from_problems(problems)) }
+    }
+
+    async fn ask<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
+        let answer = tokio::time::timeout(QUESTION_TIME, call).await;
         let answer = answer.map_err(|_| Error::new(format!("{} does not answer", self.place)))?;
-        Description::new(answer.map_err(|status| self.broken(&status))?.into_inner())
+        Ok(answer.map_err(|status| self.broken(&status))?.into_inner())
     }
 
     /// Runs a fetch step.

@@ -12,6 +12,8 @@ use crate::{Context, Deploy, DeployRequest, Error, Fetch, FetchRequest, Render, 
 
 /// The names of what functions and hosts can do.
 pub mod capability {
+    /// A function that checks options before any step runs. The SDK declares it.
+    pub const CHECK: &str = "check";
     /// A template function that takes the consumer's values.
     pub const VALUES: &str = "values";
     /// A function that may ask for cluster objects, or a host that answers.
@@ -20,7 +22,7 @@ pub mod capability {
     pub const CLUSTER: &str = "cluster";
     /// The deploy function that puts the documents in the cluster.
     pub const APPLY: &str = "apply";
-    /// A host that keeps a deploy step's state, and runs the step again when it asks.
+    /// A deploy function that keeps state, or a host that saves it and runs a step again when it asks.
     pub const STATE: &str = "state";
 }
 
@@ -67,7 +69,8 @@ impl Info {
     }
 }
 
-type Handler = dyn Fn(Method, Value, Context, Input) -> BoxFuture<'static, Result<Output>> + Send + Sync;
+type Prepare = dyn Fn(Value) -> Result<Run> + Send + Sync;
+type Run = Box<dyn FnOnce(Method, Context, Input) -> BoxFuture<'static, Result<Output>> + Send>;
 
 /// A function with its types erased. Cheap to make and to clone.
 #[derive(Clone)]
@@ -77,62 +80,82 @@ pub struct Function {
     derive_schema: fn() -> Value,
     /// Made on first use: a host embeds many functions and calls few.
     schema: Arc<OnceLock<Schema>>,
-    handler: Arc<Handler>,
+    prepare: Arc<Prepare>,
 }
 
 impl Function {
     /// Wraps a fetch function.
     pub fn fetch<F: Fetch>(function: F) -> Self {
-        Self::new(Stage::Fetch, function.info(), function, |function, _, options, context, _| async move {
+        Self::new(Stage::Fetch, function.info(), function, F::check, |function, _, options, context, _| async move {
             Ok(function.fetch(FetchRequest { options, context }).await?.into())
         })
     }
 
     /// Wraps a [`Template`](crate::Template) or [`Render`] function.
     pub fn template<F: Render>(function: F) -> Self {
-        Self::new(Stage::Template, function.info(), function, |function, _, options, context, input| async move {
-            let Input { tree, yaml, values, .. } = input;
-            let request = TemplateRequest { options, context, tree: tree.unwrap_or_default(), yaml, values };
-            Ok(function.render(request).await?.into())
-        })
+        Self::new(
+            Stage::Template,
+            function.info(),
+            function,
+            F::check,
+            |function, _, options, context, input| async move {
+                let Input { tree, yaml, values, .. } = input;
+                let request = TemplateRequest { options, context, tree: tree.unwrap_or_default(), yaml, values };
+                Ok(function.render(request).await?.into())
+            },
+        )
     }
 
     /// Wraps a deploy function.
     pub fn deploy<F: Deploy>(function: F) -> Self {
-        Self::new(Stage::Deploy, function.info(), function, |function, method, options, context, input| async move {
-            let deployment = input.deployment.ok_or_else(|| Error::new("the request has no `deployment` part"))?;
-            let request = DeployRequest {
-                options,
-                context,
-                position: deployment.position(),
-                target: deployment.target.unwrap_or_default(),
-                dry_run: deployment.dry_run,
-                yaml: input.yaml,
-                changes: input.changes,
-                state: deployment.state,
-                cluster: deployment.cluster,
-            };
-            let deployed = match method {
-                Method::Delete => function.delete(request).await,
-                Method::Inspect => function.inspect(request).await,
-                _ => function.deploy(request).await,
-            };
-            Ok(deployed?.into())
-        })
+        Self::new(
+            Stage::Deploy,
+            function.info(),
+            function,
+            F::check,
+            |function, method, options, context, input| async move {
+                let deployment = input.deployment.ok_or_else(|| Error::new("the request has no `deployment` part"))?;
+                let request = DeployRequest {
+                    options,
+                    context,
+                    position: deployment.position(),
+                    target: deployment.target.unwrap_or_default(),
+                    dry_run: deployment.dry_run,
+                    yaml: input.yaml,
+                    changes: input.changes,
+                    state: deployment.state,
+                    cluster: deployment.cluster,
+                };
+                let deployed = match method {
+                    Method::Delete => function.delete(request).await,
+                    Method::Inspect => function.inspect(request).await,
+                    _ => function.deploy(request).await,
+                };
+                Ok(deployed?.into())
+            },
+        )
     }
 
-    fn new<F, O, R>(stage: Stage, info: Info, function: F, run: fn(Arc<F>, Method, O, Context, Input) -> R) -> Self
+    fn new<F, O, R>(
+        stage: Stage,
+        info: Info,
+        function: F,
+        check: fn(&F, &O) -> Result<()>,
+        run: fn(Arc<F>, Method, O, Context, Input) -> R,
+    ) -> Self
     where
         F: Send + Sync + 'static,
         O: options::Options,
         R: Future<Output = Result<Output>> + Send + 'static,
     {
         let function = Arc::new(function);
-        let handler: Arc<Handler> = Arc::new(move |method, options, context, input| {
-            let function = function.clone();
-            Box::pin(async move { run(function, method, options::typed(options)?, context, input).await })
+        let prepare: Arc<Prepare> = Arc::new(move |options| {
+            let (function, options) = (function.clone(), options::typed(options)?);
+            check(&function, &options)?;
+            Ok(Box::new(move |method, context, input| Box::pin(run(function, method, options, context, input))))
         });
-        Self { info, stage, derive_schema: options::derive_schema::<O>, schema: Arc::default(), handler }
+        let info = info.capability(capability::CHECK);
+        Self { info, stage, derive_schema: options::derive_schema::<O>, schema: Arc::default(), prepare }
     }
 
     /// The function's name.
@@ -167,13 +190,12 @@ impl Function {
         }
     }
 
-    /// Checks the options, since the caller may be any gRPC client, and runs the function.
-    pub(crate) async fn call(&self, method: Method, options: &[u8], context: Context, input: Input) -> Result<Output> {
+    /// Checks the options, since the caller may be any gRPC client, and gives the call that they allow.
+    pub(crate) fn prepare(&self, options: &[u8]) -> Result<Run> {
         let options = match options {
             [] => Value::Null,
             json => serde_json::from_slice(json).map_err(|_| Error::new("the options are not JSON"))?,
         };
-        let options = self.schema().check(options, |_, error| error)?;
-        (self.handler)(method, options, context, input).await
+        (self.prepare)(self.schema().check(options, |_, error| error)?)
     }
 }

@@ -72,7 +72,8 @@ impl Version {
 impl KubernetesApis {
     /// The given groups and versions, or else the cluster's.
     pub fn resolve(&self, context: &Context) -> Result<Vec<String>> {
-        let known = self.group_versions.as_ref().or(context.cluster_facts().map(|facts| &facts.group_versions));
+        let served = context.cluster_facts().map(|facts| &facts.group_versions).filter(|served| !served.is_empty());
+        let known = self.group_versions.as_ref().or(served);
         known.cloned().ok_or_else(|| {
             Error::new("the cluster's APIs are not known")
                 .help("connect to a cluster, or set `groupVersions` in the step")

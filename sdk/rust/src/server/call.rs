@@ -7,7 +7,7 @@ use std::{iter, mem};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
-use pkgfn_proto::{Failure, Observe};
+use pkgfn_proto::{Failure, Observe, Problem};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -94,14 +94,14 @@ async fn run(function: Function, method: Method, parts: Incoming, mut context: C
     span.record("app", call.app.as_ref().map(|app| format!("{}/{}", app.namespace, app.name)));
     let options = mem::take(&mut call.options);
     context.sent = Arc::new(Sent::new(call, mem::take(&mut input.references), mem::take(&mut input.observations)));
-    let result = AssertUnwindSafe(function.call(method, &options, context, input)).catch_unwind().await;
-    // A panic's text may hold the request's data, so it stays in the server's own log.
-    let result = result.unwrap_or_else(|_| {
-        Err(Error::new("the function crashed").help("this is a bug in the function; its log says where"))
-    });
+    let work = async { function.prepare(&options)?(method, context, input).await };
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    let result = result.unwrap_or_else(|_| Err(crashed()));
     let (outcome, parts): (_, Parts) = match result {
         Ok(output) => ("done", output.into_parts()),
-        Err(error) if error.wanted.is_empty() => ("failure", Box::new(iter::once(Ok(failure(&error))))),
+        Err(error) if error.wanted.is_empty() => {
+            ("failure", Box::new(iter::once(Ok(Part::Failure(Failure { problems: problems(&error) })))))
+        }
         Err(error) => ("observe", Box::new(iter::once(Ok(Part::Observe(Observe { queries: error.wanted }))))),
     };
     span.record("outcome", outcome);
@@ -124,7 +124,12 @@ async fn read(mut parts: Incoming) -> Result<Input, Status> {
     }
 }
 
-fn failure(error: &Error) -> Part {
+/// A panic's text may hold the request's data, so it stays in the server's own log.
+pub(super) fn crashed() -> Error {
+    Error::new("the function crashed").help("this is a bug in the function; its log says where")
+}
+
+pub(super) fn problems(error: &Error) -> Vec<Problem> {
     let mut problems: Vec<_> = error.problems().iter().take(MAX_PROBLEMS).cloned().collect();
     for text in problems.iter_mut().flat_map(|problem| [&mut problem.message, &mut problem.help]) {
         if text.len() > MAX_MESSAGE_BYTES {
@@ -135,7 +140,7 @@ fn failure(error: &Error) -> Part {
     if let more @ 1.. = error.problems().len() - problems.len() {
         problems.extend_from_slice(Error::new(format!("and {more} more problems")).problems());
     }
-    Part::Failure(Failure { problems })
+    problems
 }
 
 /// Reads gRPC's `grpc-timeout`: up to eight digits and a unit. tonic applies it only until the response starts.

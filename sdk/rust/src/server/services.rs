@@ -1,5 +1,6 @@
 //! The gRPC services of one function.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use pkgfn_proto::*;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming, service::Routes};
 
-use super::call::Replies;
+use super::call::{Replies, crashed, problems};
 use crate::Function;
 use crate::wire::Method;
 
@@ -48,6 +49,12 @@ type Answer<T> = Result<Response<T>, Status>;
 impl function_server::Function for Services {
     async fn describe(&self, _: Request<DescribeRequest>) -> Answer<DescribeResponse> {
         Ok(Response::new(self.function.describe()))
+    }
+
+    async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+        let prepared = catch_unwind(AssertUnwindSafe(|| self.function.prepare(&request.get_ref().options)));
+        let error = prepared.unwrap_or_else(|_| Err(crashed())).err();
+        Ok(Response::new(CheckResponse { problems: error.as_ref().map(problems).unwrap_or_default() }))
     }
 }
 

@@ -19,6 +19,11 @@ pub trait Deploy: Send + Sync + 'static {
         Info::of_type::<Self>()
     }
 
+    /// Refuses options that the schema allows but that cannot work. Hosts ask before they run any step.
+    fn check(&self, _options: &Self::Options) -> Result<()> {
+        Ok(())
+    }
+
     /// Does the step's part of a deploy. The future is dropped if the call is cancelled.
     fn deploy(&self, request: DeployRequest<Self::Options>) -> impl Future<Output = Result<Deployed>> + Send;
 
@@ -98,7 +103,8 @@ impl Deployed {
         self
     }
 
-    /// Keeps state for the next call. The host saves it before any later step runs.
+    /// Keeps state for the next call, for a function with [`capability::STATE`](crate::capability::STATE). The host
+    /// saves it before any later step runs.
     pub fn with_state(mut self, state: &impl Serialize) -> Result<Self> {
         self.state = Some(serde_json::to_vec(state)?.into());
         Ok(self)

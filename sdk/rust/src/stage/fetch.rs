@@ -15,6 +15,11 @@ pub trait Fetch: Send + Sync + 'static {
         Info::of_type::<Self>()
     }
 
+    /// Refuses options that the schema allows but that cannot work. Hosts ask before they run any step.
+    fn check(&self, _options: &Self::Options) -> Result<()> {
+        Ok(())
+    }
+
     /// Gets the files. The future is dropped if the call is cancelled.
     fn fetch(&self, request: FetchRequest<Self::Options>) -> impl Future<Output = Result<Fetched>> + Send;
 }

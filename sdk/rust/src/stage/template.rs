@@ -15,6 +15,11 @@ pub trait Template: Send + Sync + 'static {
         Info::of_type::<Self>()
     }
 
+    /// Refuses options that the schema allows but that cannot work. Hosts ask before they run any step.
+    fn check(&self, _options: &Self::Options) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the documents for the next step. The future is dropped if the call is cancelled.
     fn template(&self, request: TemplateRequest<Self::Options>) -> impl Future<Output = Result<Documents>> + Send;
 }
@@ -27,6 +32,11 @@ pub trait Render: Send + Sync + 'static {
     /// The function's name, version and capabilities.
     fn info(&self) -> Info;
 
+    /// Refuses options that the schema allows but that cannot work. Hosts ask before they run any step.
+    fn check(&self, _options: &Self::Options) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the text or the tree for the next step. The future is dropped if the call is cancelled.
     fn render(&self, request: TemplateRequest<Self::Options>) -> impl Future<Output = Result<Rendered>> + Send;
 }
@@ -36,6 +46,10 @@ impl<T: Template> Render for T {
 
     fn info(&self) -> Info {
         Template::info(self)
+    }
+
+    fn check(&self, options: &T::Options) -> Result<()> {
+        Template::check(self, options)
     }
 
     async fn render(&self, request: TemplateRequest<T::Options>) -> Result<Rendered> {
