@@ -1,0 +1,60 @@
+//! Answers a function's queries from the cluster.
+
+use pkgfn_sdk::{Error, Query, Result, ResultExt};
+use serde_json::Value;
+
+use super::{Cluster, segment};
+
+impl Cluster {
+    /// The objects that match a query. A kind that the cluster does not serve has none.
+    pub async fn observe(&self, query: &Query, default_namespace: &str) -> Result<Vec<Value>> {
+        let what = || format!("observing {} {}", query.kind, query.name).trim_end().to_owned();
+        self.read(query, default_namespace).await.with_context(what)
+    }
+
+    async fn read(&self, query: &Query, default_namespace: &str) -> Result<Vec<Value>> {
+        let Some(collection) = self.collection(query, default_namespace).await? else { return Ok(Vec::new()) };
+        let objects = if query.name.is_empty() {
+            let list = self.get(&format!("{collection}{}", label_selector(query)?)).await?.unwrap_or_default();
+            list["items"].as_array().cloned().unwrap_or_default()
+        } else {
+            self.get(&format!("{collection}/{}", segment(&query.name)?)).await?.into_iter().collect()
+        };
+        let complete = |object: Value| {
+            let Value::Object(mut fields) = object else { return None };
+            // The items of a list have no type of their own.
+            fields.insert("apiVersion".into(), query.api_version.as_str().into());
+            fields.insert("kind".into(), query.kind.as_str().into());
+            fields.get_mut("metadata")?.as_object_mut()?.shift_remove("managedFields");
+            Some(Value::Object(fields))
+        };
+        let objects: Vec<_> = objects.into_iter().filter_map(complete).collect();
+        Ok(pkgfn_sdk::client::select(&objects, query, default_namespace))
+    }
+
+    async fn collection(&self, query: &Query, default_namespace: &str) -> Result<Option<String>> {
+        let root = match query.api_version.split_once('/') {
+            Some((group, version)) => format!("/apis/{}/{}", segment(group)?, segment(version)?),
+            None => format!("/api/{}", segment(&query.api_version)?),
+        };
+        let served = self.get(&root).await?.unwrap_or_default();
+        let resources = served["resources"].as_array().into_iter().flatten();
+        let mut named = resources.filter_map(|resource| Some((resource["name"].as_str()?, resource)));
+        let found = named.find(|(name, resource)| resource["kind"] == query.kind.as_str() && !name.contains('/'));
+        let Some((plural, resource)) = found else { return Ok(None) };
+        if resource["namespaced"] != true {
+            return Ok(Some(format!("{root}/{}", segment(plural)?)));
+        }
+        let namespace = if query.namespace.is_empty() { default_namespace } else { &query.namespace };
+        Ok(Some(format!("{root}/namespaces/{}/{}", segment(namespace)?, segment(plural)?)))
+    }
+}
+
+fn label_selector(query: &Query) -> Result<String> {
+    let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+    if let Some((key, _)) = query.labels.iter().find(|(key, value)| !is_plain(key) || !is_plain(value)) {
+        return Err(Error::new(format!("the label `{key}` or its value is not valid")));
+    }
+    let terms: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    Ok(if terms.is_empty() { String::new() } else { format!("?labelSelector={}", segment(&terms.join(","))?) })
+}

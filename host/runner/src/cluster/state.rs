@@ -1,0 +1,151 @@
+//! Keeps the state and conditions of deploy steps in a ConfigMap beside the app's record.
+//!
+//! The format is a promise: `data.format` is `1`, and `data.steps` is JSON, a [`Saved`] for each step's key.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use pkgfn_sdk::{App, Condition, Error, Result, ResultExt, Target};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Cluster, core_path, segment};
+
+const FORMAT: &str = "1";
+
+/// What one step has left.
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
+pub(crate) struct Saved {
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub state: Value,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<SavedCondition>,
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub(crate) struct SavedCondition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+impl From<&Condition> for SavedCondition {
+    fn from(condition: &Condition) -> Self {
+        let Condition { r#type, status, reason, message } = condition.clone();
+        Self { r#type, status, reason, message }
+    }
+}
+
+impl From<&SavedCondition> for Condition {
+    fn from(saved: &SavedCondition) -> Self {
+        let SavedCondition { r#type, status, reason, message } = saved.clone();
+        Self { r#type, status, reason, message }
+    }
+}
+
+/// The state of one app, as it was read.
+pub(crate) struct Store<'a> {
+    cluster: &'a Cluster,
+    target: &'a Target,
+    /// The ConfigMap, whose resource version stops two runs from both acting on the same state.
+    stored: Option<Value>,
+    steps: BTreeMap<String, Saved>,
+}
+
+impl<'a> Store<'a> {
+    /// A store that is not read, for steps that keep no state.
+    pub fn empty(cluster: &'a Cluster, target: &'a Target) -> Self {
+        Self { cluster, target, stored: None, steps: BTreeMap::new() }
+    }
+
+    pub async fn load(&mut self) -> Result<()> {
+        let name = self.name();
+        let failed = || format!("reading the steps' state from the ConfigMap `{name}`");
+        self.stored = self.cluster.get(&self.path()?).await.with_context(failed)?;
+        if let Some(stored) = &self.stored {
+            if stored["data"]["format"] != FORMAT {
+                return Err(Error::new("its format is not known").context(failed()).help("use a newer pkgfn"));
+            }
+            let steps = stored["data"]["steps"].as_str().unwrap_or_default();
+            self.steps = serde_json::from_str(steps).with_context(failed)?;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, key: &str) -> Saved {
+        self.steps.get(key).cloned().unwrap_or_default()
+    }
+
+    /// Changes a step's entry in this process alone.
+    pub fn set(&mut self, key: &str, saved: Saved) {
+        self.steps.insert(key.into(), saved);
+    }
+
+    pub async fn save(&mut self) -> Result<()> {
+        let name = self.name();
+        let data = json!({"format": FORMAT, "steps": serde_json::to_string(&self.steps)?});
+        let (method, path, object) = match self.stored.clone() {
+            Some(Value::Object(mut stored)) => {
+                stored.insert("data".into(), data);
+                (Method::PUT, self.path()?, stored.into())
+            }
+            _ => {
+                let metadata = json!({"name": name, "labels": {"pkgfn.carvel.dev/is-state": ""}});
+                let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+                (Method::POST, core_path(&self.target.record_namespace, "configmaps")?, object)
+            }
+        };
+        let saved = self.cluster.send(method, &path, Some(&object)).await;
+        let saved = saved.and_then(|saved| saved.ok_or_else(|| Error::new("it or its namespace is not there")));
+        self.stored = Some(saved.map_err(|error| {
+            error
+                .context(format_args!("saving the step's state in the ConfigMap `{name}`"))
+                .help("nothing has acted on it; if another deploy of this app is running, try again after it")
+        })?);
+        Ok(())
+    }
+
+    pub async fn delete(self) -> Result<()> {
+        if self.stored.is_some() {
+            let deleted = self.cluster.send(Method::DELETE, &self.path()?, None).await;
+            deleted.with_context(|| format!("deleting the ConfigMap `{}`", self.name()))?;
+        }
+        Ok(())
+    }
+
+    /// Records a changed condition as a Kubernetes Event: on the App where that is an object, or else on the state.
+    pub async fn announce(&self, app: &App, step: &str, condition: &Condition) -> Result<()> {
+        let namespace = &self.target.record_namespace;
+        let subject = if app.uid.is_empty() || app.namespace != *namespace {
+            let uid = self.stored.as_ref().map(|stored| &stored["metadata"]["uid"]);
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": self.name(), "uid": uid})
+        } else {
+            let api_version = "kappctrl.k14s.io/v1alpha1";
+            json!({"apiVersion": api_version, "kind": "App", "namespace": namespace, "name": app.name, "uid": app.uid})
+        };
+        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"generateName": format!("{}-", self.target.name)},
+            "involvedObject": subject,
+            "type": if condition.reason.contains("Failed") { "Warning" } else { "Normal" },
+            "reason": condition.reason,
+            "message": format!("{step}: {}: {}", condition.r#type, condition.message),
+            "source": {"component": "pkgfn"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        self.cluster.send(Method::POST, &core_path(namespace, "events")?, Some(&event)).await.map(drop)
+    }
+
+    fn name(&self) -> String {
+        format!("{}.pkgfn-state", self.target.name)
+    }
+
+    fn path(&self) -> Result<String> {
+        Ok(format!("{}/{}", core_path(&self.target.record_namespace, "configmaps")?, segment(&self.name())?))
+    }
+}

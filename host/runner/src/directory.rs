@@ -1,0 +1,131 @@
+//! Finds the function of a step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use pkgfn_sdk::client::{Client, Description, Security};
+use pkgfn_sdk::{Error, Function, Result};
+use tokio::sync::OnceCell;
+
+use crate::manifest::{Read, schema::PackageFunctionSpec};
+use crate::{FunctionRef, Step};
+
+/// A function that can be called, and what it said about itself.
+pub struct Handle {
+    /// The connection.
+    pub client: Client,
+    /// Its answer to `Describe`.
+    pub description: Description,
+}
+
+impl Handle {
+    /// Asks the function to describe itself.
+    pub async fn new(client: Client) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { description: client.describe().await?, client }))
+    }
+}
+
+/// Where a host looks for functions.
+pub trait Directory: Send + Sync {
+    /// The function of a step, started if it has to be.
+    fn find<'a>(&'a self, step: &'a Step) -> BoxFuture<'a, Result<Arc<Handle>>>;
+
+    /// Whether [`Directory::find`] would have to start an image. Such a step is checked only if it is going to run.
+    fn needs_image(&self, _step: &Step) -> bool {
+        false
+    }
+}
+
+enum Source {
+    Embedded(Function),
+    Server(String),
+    Image(String),
+}
+
+/// The functions that one process has at hand. A later entry hides an earlier one of the same name.
+pub struct LocalDirectory {
+    security: Security,
+    entries: BTreeMap<String, (Source, OnceCell<Arc<Handle>>)>,
+}
+
+impl LocalDirectory {
+    /// A directory of embedded functions.
+    pub fn new(embedded: impl IntoIterator<Item = Function>, security: Security) -> Self {
+        let mut directory = Self { security, entries: BTreeMap::new() };
+        for function in embedded {
+            directory.insert(function.name().to_owned(), Source::Embedded(function));
+        }
+        directory
+    }
+
+    /// Adds a server that runs already, for steps whose `ref` or `image` is `name`.
+    pub fn add_server(&mut self, name: &str, address: &str) {
+        self.insert(name.into(), Source::Server(address.into()));
+    }
+
+    /// Adds a PackageFunction.
+    pub fn add_declared(&mut self, function: &Read<PackageFunctionSpec>) -> Result<()> {
+        let source = match (&function.manifest.spec.function, &function.manifest.spec.endpoint) {
+            (Some(image), None) => Source::Image(image.clone()),
+            (None, Some(address)) => Source::Server(address.clone()),
+            _ => {
+                let error = Error::new("a PackageFunction needs exactly one of `function` and `endpoint`");
+                return Err(function.origin.join("/spec").place(error));
+            }
+        };
+        self.insert(function.manifest.metadata.name.clone(), source);
+        Ok(())
+    }
+
+    fn insert(&mut self, name: String, source: Source) {
+        self.entries.insert(name, (source, OnceCell::new()));
+    }
+
+    async fn open(&self, step: &Step) -> Result<Arc<Handle>> {
+        let name = step.function.to_string();
+        let Some((source, handle)) = self.entries.get(&name) else {
+            return Err(match step.function {
+                FunctionRef::Image(_) => no_engine(&name, &name),
+                FunctionRef::Name(_) => self.unknown(&name),
+            });
+        };
+        let connect = || async {
+            Handle::new(match source {
+                Source::Embedded(function) => Client::embedded(function.clone()),
+                Source::Server(address) => Client::connect(address, &self.security)?,
+                Source::Image(image) => return Err(no_engine(&name, image)),
+            })
+            .await
+        };
+        handle.get_or_try_init(connect).await.cloned()
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let error = Error::new(format!("unknown function `{name}`"));
+        match pkgfn_sdk::did_you_mean(name, self.entries.keys().map(String::as_str)) {
+            Some(known) => error.help(format_args!("did you mean `{known}`?")),
+            None => {
+                error.help(format_args!("pass its PackageFunction with -f, or its server as --function {name}=ADDRESS"))
+            }
+        }
+    }
+}
+
+fn no_engine(name: &str, image: &str) -> Error {
+    Error::new(format!("the image {image} is not running"))
+        .help(format_args!("start it, and pass --function {name}=ADDRESS"))
+}
+
+impl Directory for LocalDirectory {
+    fn find<'a>(&'a self, step: &'a Step) -> BoxFuture<'a, Result<Arc<Handle>>> {
+        Box::pin(self.open(step))
+    }
+
+    fn needs_image(&self, step: &Step) -> bool {
+        match self.entries.get(&step.function.to_string()) {
+            Some((source, _)) => matches!(source, Source::Image(_)),
+            None => matches!(step.function, FunctionRef::Image(_)),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! An App whose steps have been found and checked, ready to run stage by stage.
+
+mod deploy;
+mod fetch;
+mod ready;
+mod template;
+
+pub use deploy::Action;
+use futures::future::BoxFuture;
+use pkgfn_sdk::client::Host;
+use pkgfn_sdk::{Error, Event, Query, Result, Stage};
+pub use ready::ReadyStep;
+use serde_json::Value;
+pub use template::Rendering;
+
+use crate::{App, Directory, Progress, Step, Surroundings, Update};
+
+/// Runs one App.
+pub struct Pipeline<'a> {
+    app: &'a App,
+    surroundings: &'a Surroundings,
+    progress: &'a dyn Progress,
+    steps: Vec<ReadyStep<'a>>,
+}
+
+impl<'a> Pipeline<'a> {
+    /// Finds the function of each step in the `run` stages, checks its options, and reads the Secrets and ConfigMaps
+    /// that they name. Steps in the `check` stages are only checked. All that is wrong is reported at once, and no step
+    /// has run.
+    pub async fn prepare(
+        app: &'a App,
+        (run, check): (&[Stage], &[Stage]),
+        directory: &dyn Directory,
+        surroundings: &'a Surroundings,
+        progress: &'a dyn Progress,
+    ) -> Result<Self> {
+        let mut pipeline = Self { app, surroundings, progress, steps: Vec::new() };
+        let empty = run.iter().filter(|stage| app.stage(**stage).next().is_none());
+        let mut errors: Vec<_> =
+            empty.map(|stage| Error::new(format!("`{}` has no {stage} step", app.metadata.name))).collect();
+        for step in &app.steps {
+            let result = if run.contains(&step.stage) {
+                ReadyStep::prepare(app, step, directory, surroundings).await.map(|ready| pipeline.steps.push(ready))
+            } else if check.contains(&step.stage) && !directory.needs_image(step) {
+                ready::check(step, directory).await.map(drop)
+            } else {
+                Ok(())
+            };
+            errors.extend(result.err().map(|error| error.context(step)));
+        }
+        Error::check(errors)?;
+        pipeline.check_folders()?;
+        pipeline.check_applier()?;
+        pipeline.add_install_values().await?;
+        Ok(pipeline)
+    }
+
+    /// The App that it runs.
+    pub fn app(&self) -> &'a App {
+        self.app
+    }
+
+    /// The steps of a stage that is going to run.
+    pub fn stage(&self, stage: Stage) -> impl Iterator<Item = &ReadyStep<'a>> {
+        self.steps.iter().filter(move |ready| ready.step.stage == stage)
+    }
+
+    /// Reports a step's start and end, and names it in its error.
+    async fn tracked<T>(&self, step: &Step, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.progress.update(step, Update::Started);
+        let result = work.await;
+        self.progress.update(step, if result.is_ok() { Update::Finished } else { Update::Failed });
+        result.map_err(|error| error.context(step))
+    }
+}
+
+/// What the pipeline does for one running step.
+struct StepHost<'a> {
+    pipeline: &'a Pipeline<'a>,
+    ready: &'a ReadyStep<'a>,
+    /// Hears each event before the front does.
+    listener: &'a (dyn Fn(&Event) + Sync),
+}
+
+impl<'a> StepHost<'a> {
+    fn new(pipeline: &'a Pipeline<'a>, ready: &'a ReadyStep<'a>) -> Self {
+        Self { pipeline, ready, listener: &|_| {} }
+    }
+}
+
+impl Host for StepHost<'_> {
+    fn event(&self, event: Event) {
+        (self.listener)(&event);
+        self.pipeline.progress.update(self.ready.step, Update::Event(event));
+    }
+
+    fn observe<'a>(&'a self, query: &'a Query) -> BoxFuture<'a, Result<Vec<Value>>> {
+        Box::pin(async move {
+            if !self.ready.can(pkgfn_sdk::capability::OBSERVE) {
+                return Err(Error::new("the function asks for objects, but does not declare the `observe` capability"));
+            }
+            self.pipeline.surroundings.observe(self.pipeline.app, query).await
+        })
+    }
+}

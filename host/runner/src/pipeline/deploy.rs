@@ -1,0 +1,213 @@
+//! The deploy stage: steps around one applier, repeated until they settle.
+
+use std::cmp::Ordering;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use pkgfn_sdk::client::Method;
+use pkgfn_sdk::proto::{Deployment, Log, deployment::Position, log::Level};
+use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
+
+use super::{Pipeline, ReadyStep, StepHost};
+use crate::cluster::state::{Saved, Store};
+use crate::{Destination, FunctionRef, Step, Update};
+
+const MAX_STATE_BYTES: usize = 64 << 10;
+
+/// What the deploy stage is asked to do.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Make the cluster match this YAML stream.
+    Deploy(Bytes),
+    /// Remove the app.
+    Delete,
+    /// Report on the app.
+    Inspect,
+}
+
+/// One run of the stage.
+struct Run<'a> {
+    pipeline: &'a Pipeline<'a>,
+    destination: &'a Destination,
+    store: Store<'a>,
+    method: Method,
+    dry_run: bool,
+}
+
+/// A step that wants another pass.
+struct Unsettled<'a> {
+    step: &'a Step,
+    wait: Duration,
+    conditions: Vec<Condition>,
+}
+
+impl Pipeline<'_> {
+    /// Makes one pass that reports what would change, and changes nothing.
+    pub async fn dry_run(&self, action: Action) -> Result<()> {
+        self.run(action, None).await
+    }
+
+    /// Runs the stage until it settles, starting no pass after `patience`. The next run resumes from the saved state.
+    pub async fn deploy(&self, action: Action, patience: Duration) -> Result<()> {
+        self.run(action, Some(patience)).await
+    }
+
+    async fn run(&self, action: Action, patience: Option<Duration>) -> Result<()> {
+        let destination = self.surroundings.destination.as_ref().ok_or_else(|| Error::new("there is no cluster"))?;
+        let (method, yaml) = match action {
+            Action::Deploy(yaml) => (Method::Deploy, Some(yaml)),
+            Action::Delete => (Method::Delete, None),
+            Action::Inspect => (Method::Inspect, None),
+        };
+        let mut store = Store::empty(&destination.cluster, &destination.target);
+        // A delete also clears the state of steps that the App no longer has.
+        if method == Method::Delete || self.stage(Stage::Deploy).any(|ready| ready.can(capability::STATE)) {
+            store.load().await?;
+        }
+        let patience = patience.filter(|_| method != Method::Inspect);
+        let mut run = Run { pipeline: self, destination, store, method, dry_run: patience.is_none() };
+        let started = Instant::now();
+        while let (Some(unsettled), Some(patience)) = (run.pass(yaml.clone()).await?, patience) {
+            if started.elapsed() + unsettled.wait > patience {
+                return Err(unsettled.out_of_time(patience));
+            }
+            tokio::time::sleep(unsettled.wait).await;
+        }
+        if method == Method::Delete && !run.dry_run {
+            run.store.delete().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_applier(&self) -> Result<()> {
+        let mut appliers = self.stage(Stage::Deploy).filter(|ready| ready.can(capability::APPLY));
+        let (step, problem) = match (appliers.next(), appliers.next(), self.stage(Stage::Deploy).last()) {
+            (_, Some(second), _) => (second.step, "an earlier step applies the documents already"),
+            (None, _, Some(last)) => (last.step, "no step of the stage applies the documents"),
+            _ => return Ok(()),
+        };
+        let error = Error::new(format!("{step}: {problem}"));
+        Err(step.origin.place(error.help("a deploy stage has exactly one applier, such as `kapp: {}`")))
+    }
+
+    /// What a step's state is saved under: its name, or else its function, numbered where that repeats. An image counts
+    /// without its tag or digest. So the state outlives an upgrade of the function, and steps added around it.
+    fn state_key(&self, step: &Step) -> String {
+        let base = |step: &Step| match (&step.name, &step.function) {
+            (Some(name), _) | (None, FunctionRef::Name(name)) => name.clone(),
+            (None, FunctionRef::Image(image)) => {
+                let last = image.split('@').next().and_then(|name| name.rsplit('/').next());
+                last.and_then(|name| name.split(':').next()).unwrap_or_default().to_owned()
+            }
+        };
+        let earlier = self.app.stage(Stage::Deploy).take(step.number - 1);
+        match earlier.filter(|other| base(other) == base(step)).count() {
+            0 => base(step),
+            repeats => format!("{}#{}", base(step), repeats + 1),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    /// Runs each step once, and returns the one that wants the next pass soonest.
+    async fn pass(&mut self, mut yaml: Option<Bytes>) -> Result<Option<Unsettled<'a>>> {
+        let pipeline = self.pipeline;
+        let applier = pipeline.stage(Stage::Deploy).position(|ready| ready.can(capability::APPLY)).unwrap_or_default();
+        let (changes, mut unsettled) = (Mutex::new(Vec::new()), Vec::new());
+        for (index, ready) in pipeline.stage(Stage::Deploy).enumerate() {
+            let position = match index.cmp(&applier) {
+                Ordering::Less => Position::BeforeApply,
+                Ordering::Equal => Position::Apply,
+                Ordering::Greater => Position::AfterApply,
+            };
+            if position == Position::Apply && self.method == Method::Delete && !self.dry_run && !unsettled.is_empty() {
+                break;
+            }
+            let deployed = pipeline.tracked(ready.step, self.call(ready, position, yaml.clone(), &changes)).await?;
+            yaml = yaml.map(|unchanged| deployed.yaml.unwrap_or(unchanged));
+            let conditions = deployed.conditions;
+            unsettled.extend(deployed.run_again_after.map(|wait| Unsettled { step: ready.step, wait, conditions }));
+        }
+        Ok(unsettled.into_iter().min_by_key(|unsettled| unsettled.wait))
+    }
+
+    async fn call(
+        &mut self,
+        ready: &ReadyStep<'a>,
+        position: Position,
+        yaml: Option<Bytes>,
+        changes: &Mutex<Vec<Change>>,
+    ) -> Result<Deployed> {
+        let key = self.pipeline.state_key(ready.step);
+        let state = self.store.get(&key).state;
+        let changes = || changes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut input = ready.input.clone();
+        input.yaml = yaml;
+        input.changes = changes().clone();
+        input.deployment = Some(Deployment {
+            target: Some(self.destination.target.clone()),
+            dry_run: self.dry_run,
+            position: position.into(),
+            state: if state.is_null() { Bytes::new() } else { state.to_string().into() },
+            cluster: ready.can(capability::CLUSTER).then(|| self.destination.cluster.access().clone()),
+        });
+        let listener = |event: &Event| {
+            if let (Event::Change(change), Position::Apply) = (event, position) {
+                changes().push(Change { diff: String::new(), ..change.clone() });
+            }
+        };
+        let host = StepHost { listener: &listener, ..StepHost::new(self.pipeline, ready) };
+        let deployed = ready.function.client.deploy(self.method, input, ready.timeout(), &host).await?;
+        if deployed.yaml.is_some() && position != Position::BeforeApply {
+            return Err(Error::new("the step changed the documents, which only a step before the applier can do"));
+        }
+        self.keep(ready, &key, &deployed).await?;
+        Ok(deployed)
+    }
+
+    /// Saves what a step left before any later step can act on it, and reports its new conditions.
+    async fn keep(&mut self, ready: &ReadyStep<'a>, key: &str, deployed: &Deployed) -> Result<()> {
+        let before = self.store.get(key);
+        let state = match &deployed.state {
+            None => before.state.clone(),
+            Some(_) if !ready.can(capability::STATE) => {
+                return Err(Error::new("the function returned state, but does not declare the `state` capability"));
+            }
+            Some(state) if state.len() > MAX_STATE_BYTES => return Err(Error::new("the step's state is over 64 KiB")),
+            Some(state) => serde_json::from_slice(state).map_err(|_| Error::new("the step's state is not JSON"))?,
+        };
+        let report = |update| self.pipeline.progress.update(ready.step, update);
+        if self.method == Method::Inspect {
+            let saved: Vec<_> = before.conditions.iter().map(Condition::from).collect();
+            for condition in if deployed.conditions.is_empty() { &saved } else { &deployed.conditions } {
+                self.pipeline.progress.update(ready.step, Update::Condition(condition));
+            }
+            return Ok(());
+        }
+        let after = Saved { state, conditions: deployed.conditions.iter().map(Into::into).collect() };
+        let is_kept = ready.can(capability::STATE) && !self.dry_run;
+        if after != before {
+            self.store.set(key, after);
+            if is_kept {
+                self.store.save().await?;
+            }
+        }
+        for condition in deployed.conditions.iter().filter(|new| !before.conditions.contains(&(*new).into())) {
+            report(Update::Condition(condition));
+            if is_kept && let Err(error) = self.store.announce(&self.pipeline.app.metadata, key, condition).await {
+                let message = format!("no Kubernetes Event was recorded: {error}");
+                report(Update::Event(Event::Log(Log { level: Level::Info.into(), message })));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Unsettled<'_> {
+    fn out_of_time(&self, patience: Duration) -> Error {
+        let conditions =
+            self.conditions.iter().map(|condition| format!("; {}: {}", condition.r#type, condition.message));
+        Error::new(format!("{}: not finished after {patience:?}{}", self.step, conditions.collect::<String>()))
+            .help("the next run resumes from here")
+    }
+}

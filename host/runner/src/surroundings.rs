@@ -1,0 +1,125 @@
+//! All that a run takes from outside its App: Secrets, cluster facts, observed objects and credentials.
+
+use pkgfn_kube::{Pool, Trust};
+use pkgfn_sdk::proto::{ClusterFacts, Reference, reference::Kind};
+use pkgfn_sdk::{Error, Network, Query, Result, ResultExt, Target};
+use serde_json::Value;
+
+use crate::App;
+use crate::cluster::Cluster;
+use crate::manifest::References;
+
+/// What one App's steps can draw on. The default has no cluster.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    /// Secrets and ConfigMaps at hand. They hide the cluster's.
+    pub references: References,
+    /// The App's own cluster, with the host's credentials. Only the Secrets and ConfigMaps that steps name are read.
+    pub home: Option<Cluster>,
+    /// Where the App is deployed.
+    pub destination: Option<Destination>,
+    /// Objects that stand in for the cluster's when a function observes.
+    pub observed: Option<Vec<Value>>,
+    /// Facts that stand in for the cluster's; an empty field is asked for.
+    pub facts: ClusterFacts,
+    /// CAs and proxies for the functions.
+    pub network: Option<Network>,
+}
+
+/// Where an App is deployed.
+#[derive(Clone)]
+pub struct Destination {
+    /// The cluster, with the App's credentials.
+    pub cluster: Cluster,
+    /// The app's record and default namespace.
+    pub target: Target,
+}
+
+/// Whose credentials deploy an App that names a service account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Login {
+    /// That service account's, as under kapp-controller.
+    ServiceAccount,
+    /// The host's own.
+    Own,
+}
+
+impl Surroundings {
+    /// Connects to the App's cluster, and finds its destination as kapp-controller does. An App with neither a service
+    /// account nor a `cluster` is deployed with the host's own credentials.
+    pub async fn connect(&mut self, app: &App, home: Cluster, login: Login, pool: &Pool) -> Result<()> {
+        self.home = Some(home.clone());
+        let own_namespace = app.metadata.namespace.clone();
+        let (cluster, record_namespace) = match (&app.service_account, &app.cluster) {
+            (Some(account), _) if login == Login::ServiceAccount => {
+                let access = home.service_account(&own_namespace, account).await;
+                let access =
+                    access.map_err(|error| error.help("create it, or pass --own-credentials to act as yourself"));
+                (Cluster::connect(pool, access?).await?, own_namespace)
+            }
+            (None, Some(remote)) => {
+                let secret = self.reference(Kind::Secret, &own_namespace, &remote.secret).await?;
+                let text = secret.data.get(&remote.key).ok_or_else(|| {
+                    Error::new(format!("Secret `{}` has no key `{}`", remote.secret, remote.key))
+                        .suggest(&remote.key, secret.data.keys().map(String::as_str))
+                })?;
+                let flat = pkgfn_kube::parse(text, Trust::Shared).and_then(|config| pkgfn_kube::flatten(&config, None));
+                let (access, preferred) = flat.with_context(|| format!("Secret `{}`", remote.secret))?;
+                let namespace = remote.namespace.clone().or(preferred).unwrap_or_else(|| "default".into());
+                (Cluster::connect(pool, access).await?, namespace)
+            }
+            _ => (home, own_namespace),
+        };
+        let target = Target {
+            name: format!("{}.app", app.metadata.name),
+            previous_name: format!("{}-ctrl", app.metadata.name),
+            default_namespace: app.default_namespace.clone().unwrap_or_else(|| record_namespace.clone()),
+            record_namespace,
+        };
+        self.destination = Some(Destination { cluster, target });
+        Ok(())
+    }
+
+    pub(crate) async fn reference(&self, kind: Kind, namespace: &str, name: &str) -> Result<Reference> {
+        if let Some(reference) = self.references.get(kind, namespace, name) {
+            return Ok(reference.clone());
+        }
+        let missing = Error::new(format!("there is no {kind} `{name}` in the namespace `{namespace}`"));
+        match &self.home {
+            Some(home) => home.reference(kind, namespace, name).await?.ok_or(missing),
+            None => Err(missing.help("pass it with another -f, or read it from the cluster with --cluster")),
+        }
+    }
+
+    pub(crate) async fn cluster_facts(&self) -> Result<ClusterFacts> {
+        let mut facts = self.facts.clone();
+        if let Some(destination) = &self.destination {
+            let live = destination.cluster.facts().await?;
+            if facts.kubernetes_version.is_empty() {
+                facts.kubernetes_version = live.kubernetes_version;
+            }
+            if facts.group_versions.is_empty() {
+                facts.group_versions = live.group_versions;
+            }
+        }
+        if let (Some(home), "") = (&self.home, facts.kapp_controller_version.as_str()) {
+            facts.kapp_controller_version = home.kapp_controller_version().await.unwrap_or_default();
+        }
+        Ok(facts)
+    }
+
+    /// Reads as the App's own identity, never as the host's.
+    pub(crate) async fn observe(&self, app: &App, query: &Query) -> Result<Vec<Value>> {
+        match (&self.observed, &self.destination) {
+            (Some(objects), _) => {
+                let namespace = app.default_namespace.as_ref().unwrap_or(&app.metadata.namespace);
+                Ok(pkgfn_sdk::client::select(objects, query, namespace))
+            }
+            (None, Some(Destination { cluster, target })) => cluster.observe(query, &target.default_namespace).await,
+            (None, None) => {
+                Err(Error::new(format!("the function observes {} objects, and there is no cluster", query.kind))
+                    .help("pass them with --observed FILE, or read them from the cluster with --cluster"))
+            }
+        }
+    }
+}
