@@ -1,2 +1,58 @@
-//! Carvel packages, run by gRPC functions.
-fn main() {}
+//! `pkgfn`: Carvel packages, run by gRPC functions.
+
+mod arguments;
+mod builtins;
+mod cluster_commands;
+mod inputs;
+mod render;
+mod report;
+mod terminal;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use pkgfn_sdk::{Error, Result, ResultExt};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Templating allocates many small nodes, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    match run_until_interrupted(run(command)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::print_error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Render(arguments) => render::render(&arguments).await,
+        Command::Diff(arguments) => cluster_commands::diff(&arguments).await,
+        Command::Deploy(arguments) => cluster_commands::deploy(&arguments).await,
+        Command::Delete(arguments) => cluster_commands::delete(&arguments).await,
+        Command::Inspect(arguments) => cluster_commands::inspect(&arguments).await,
+    }
+}
+
+/// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
+fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.context("starting the runtime")?;
+    let result = runtime.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        tokio::select! {
+            result = work => result,
+            _ = interrupt.recv() => Err(Error::new("interrupted")),
+            _ = terminate.recv() => Err(Error::new("terminated")),
+        }
+    });
+    runtime.shutdown_timeout(Duration::from_secs(if result.is_ok() { 0 } else { 1 }));
+    result
+}

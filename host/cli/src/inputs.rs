@@ -1,0 +1,187 @@
+//! Turns the arguments that all package commands share into Apps that are ready to run.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use kube::config::Kubeconfig;
+use pkgfn_kube::{Pool, Trust};
+use pkgfn_runner::cluster::Cluster;
+use pkgfn_runner::{App, LocalDirectory, Login, Manifests, Pipeline, Progress, Step, Surroundings};
+use pkgfn_sdk::client::Security;
+use pkgfn_sdk::proto::ClusterFacts;
+use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, Stage, TlsDir, Tree, ValuesFile};
+
+use crate::arguments::PackageArguments;
+use crate::builtins;
+
+/// The Apps that a command names, each with its surroundings.
+pub struct Inputs<'a> {
+    arguments: &'a PackageArguments,
+    directory: LocalDirectory,
+    pub apps: Vec<(App, Surroundings)>,
+}
+
+impl<'a> Inputs<'a> {
+    /// Reads the manifests, and connects to the cluster if one is to be used.
+    pub async fn load(arguments: &'a PackageArguments, use_cluster: bool) -> Result<Self> {
+        let manifests = read_manifests(&arguments.files)?;
+        let (access, preferred) = use_cluster.then(|| kubeconfig(arguments)).transpose()?.unzip();
+        let fallback = preferred.flatten().unwrap_or_else(|| "default".into());
+        let apps = select(manifests.apps(arguments.namespace.as_deref(), &fallback)?, arguments)?;
+
+        let security = Security { tls: arguments.tls_dir.clone().map(TlsDir), insecure: arguments.insecure };
+        let mut directory = LocalDirectory::new(builtins::all(), security);
+        manifests.functions.iter().try_for_each(|function| directory.add_declared(function))?;
+        arguments.functions.iter().for_each(|(name, address)| directory.add_server(name, address));
+
+        let facts = ClusterFacts {
+            kubernetes_version: arguments.kubernetes_version.clone().unwrap_or_default(),
+            group_versions: arguments.kubernetes_apis.clone(),
+            kapp_controller_version: arguments.kapp_controller_version.clone().unwrap_or_default(),
+        };
+        let shared = Surroundings { references: manifests.references, facts, ..Surroundings::default() };
+        let mut apps: Vec<_> = apps.into_iter().map(|app| (app, shared.clone())).collect();
+        if let Some(access) = access {
+            let pool = Pool::new(Trust::Local);
+            let home = Cluster::connect(&pool, access).await?;
+            let login = if arguments.own_credentials { Login::Own } else { Login::ServiceAccount };
+            for (app, surroundings) in &mut apps {
+                surroundings.connect(app, home.clone(), login, &pool).await?;
+            }
+        }
+        Ok(Self { arguments, directory, apps })
+    }
+
+    /// Checks every App before any runs. Steps of the `run` stages get ready, and those of `check` are only checked.
+    pub async fn prepare<'p>(
+        &'p self,
+        (run, check): (&[Stage], &[Stage]),
+        progress: &'p dyn Progress,
+    ) -> Result<Vec<Pipeline<'p>>> {
+        let wanted = |stages: &[Stage]| -> Vec<Stage> {
+            stages.iter().copied().filter(|stage| *stage != Stage::Fetch || self.arguments.from_dir.is_none()).collect()
+        };
+        let (run, check) = (wanted(run), wanted(check));
+        let mut pipelines = Vec::new();
+        for (app, surroundings) in &self.apps {
+            let prepared = Pipeline::prepare(app, (&run, &check), &self.directory, surroundings, progress).await;
+            let mut pipeline = prepared.map_err(|error| self.name_app(app, error))?;
+            for argument in self.arguments.values.iter().filter(|_| run.contains(&Stage::Template)) {
+                let (step, file) = values(app, argument)?;
+                pipeline.add_values(step, file)?;
+            }
+            pipelines.push(pipeline);
+        }
+        Ok(pipelines)
+    }
+
+    /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
+    pub async fn fetch(&self, pipeline: &Pipeline<'_>, last: Option<usize>) -> Result<Tree> {
+        let Some(folder) = &self.arguments.from_dir else { return pipeline.fetch(last).await };
+        Tree::read_dir(folder).and_then(|tree| tree.check_links().map(|()| tree)).context("--from-dir")
+    }
+
+    /// Says which App an error is about, where there are several.
+    pub fn name_app(&self, app: &App, error: Error) -> Error {
+        if self.apps.len() > 1 { error.context(format_args!("app `{}`", app.metadata.name)) } else { error }
+    }
+}
+
+/// Reads a file, or stdin for `-`.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    if path != "-" {
+        return fs::read(path).with_context(|| format!("reading {}", path.display()));
+    }
+    let mut content = Vec::new();
+    io::stdin().read_to_end(&mut content).context("reading stdin")?;
+    Ok(content)
+}
+
+/// The files that a path stands for: itself, or the YAML and JSON files under a folder, in order.
+pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let items = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut items = items.with_context(|| format!("reading {}", path.display()))?;
+    items.sort_by_key(fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for item in items.iter().filter(|item| !item.file_name().as_encoded_bytes().starts_with(b".")) {
+        if item.file_type()?.is_dir() {
+            files.extend(files_under(&item.path())?);
+        } else if item.path().extension().is_some_and(|end| end == "yml" || end == "yaml" || end == "json") {
+            files.push(item.path());
+        }
+    }
+    Ok(files)
+}
+
+fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {
+    let (mut manifests, mut errors) = (Manifests::default(), Vec::new());
+    for path in paths {
+        for file in files_under(path)? {
+            let name = if file == Path::new("-") { "stdin".into() } else { file.display().to_string() };
+            errors.extend(read(&file).and_then(|content| manifests.add_file(&name, &content)).err());
+        }
+    }
+    Error::check(errors)?;
+    Ok(manifests)
+}
+
+fn select(mut apps: Vec<App>, arguments: &PackageArguments) -> Result<Vec<App>> {
+    if let Some(name) = &arguments.app {
+        let names = apps.iter().map(|app| app.metadata.name.as_str());
+        let missing = Error::new(format!("the files have no app named `{name}`")).suggest(name, names);
+        apps.retain(|app| app.metadata.name == *name);
+        if apps.is_empty() {
+            return Err(missing);
+        }
+    }
+    if apps.len() > 1 && (arguments.from_dir.is_some() || !arguments.values.is_empty()) {
+        let error = Error::new(format!("--values and --from-dir are for one app, and the files have {}", apps.len()));
+        return Err(error.help("choose one with --app NAME"));
+    }
+    Ok(apps)
+}
+
+fn kubeconfig(arguments: &PackageArguments) -> Result<(ClusterAccess, Option<String>)> {
+    let config = match &arguments.kubeconfig {
+        Some(path) => Kubeconfig::read_from(path),
+        None => Kubeconfig::from_env().and_then(|found| found.map_or_else(Kubeconfig::read, Ok)),
+    };
+    let config = config.map_err(|error| match error {
+        kube::config::KubeconfigError::ReadConfig(..) | kube::config::KubeconfigError::FindPath => Error::from(error),
+        // The parser's own message quotes the lines around the fault, credentials included.
+        _ => Error::new("the kubeconfig is not valid"),
+    });
+    let config = config.map_err(|error| error.help("name a kubeconfig with --kubeconfig or $KUBECONFIG"))?;
+    pkgfn_kube::flatten(&config, arguments.context.as_deref())
+}
+
+/// Reads `FILE` or `STEP=FILE`. A file whose own name has a `=` is taken as a file.
+fn values(app: &App, argument: &str) -> Result<(Option<usize>, ValuesFile)> {
+    let (step, path) = match argument.split_once('=') {
+        Some((step, path)) if !Path::new(argument).exists() => {
+            (Some(find_step(app, &[Stage::Template], step).context("--values")?.number), path)
+        }
+        _ => (None, argument),
+    };
+    Ok((step, ValuesFile { name: path.into(), data: read(Path::new(path)).context("--values")?.into() }))
+}
+
+/// Finds a step by its name, by a template step's number, or by its function where only one step has that.
+pub fn find_step<'s>(app: &'s App, stages: &[Stage], address: &str) -> Result<&'s Step> {
+    let steps = || app.steps.iter().filter(|step| stages.contains(&step.stage));
+    let by_name = steps().rfind(|step| step.name.as_deref() == Some(address));
+    let by_number = || app.stage(Stage::Template).find(|step| address.parse() == Ok(step.number));
+    if let Some(step) = by_name.or_else(by_number) {
+        return Ok(step);
+    }
+    let all = || steps().map(Step::to_string).collect::<Vec<_>>().join(", ");
+    match steps().filter(|step| step.calls(address)).collect::<Vec<_>>().as_slice() {
+        [step] => Ok(step),
+        [] => Err(Error::new(format!("there is no step `{address}`")).help(format_args!("the steps are: {}", all()))),
+        _ => Err(Error::new(format!("several steps call `{address}`")).help("use the step's `name`, or its number")),
+    }
+}
