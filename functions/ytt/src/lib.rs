@@ -1,1 +1,57 @@
-//! The ytt template function.
+//! The ytt template function: renders ytt templates natively.
+
+mod flags;
+mod inputs;
+mod options;
+
+pub use flags::LimitFlags;
+use pkgfn_sdk::proto::Problem;
+use pkgfn_sdk::{Error, Function, Info, Render, Rendered, Result, TemplateRequest, capability};
+use pkgfn_ytt_engine::Limits;
+
+use crate::options::Options;
+
+/// The function, with the limits that the `PKGFN_YTT_*` environment variables set. If one is invalid, calls fail.
+pub fn function() -> Function {
+    Function::template(Ytt { limits: None })
+}
+
+/// The function with the limits of a server's flags.
+pub fn with_limits(flags: &LimitFlags) -> Function {
+    Function::template(Ytt { limits: Some(flags.limits()) })
+}
+
+struct Ytt {
+    limits: Option<Limits>,
+}
+
+impl Render for Ytt {
+    type Options = Options;
+
+    fn info(&self) -> Info {
+        Info::new("ytt", env!("CARGO_PKG_VERSION")).capability(capability::VALUES)
+    }
+
+    async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
+        let limits = match &self.limits {
+            Some(limits) => limits.clone(),
+            None => LimitFlags::from_environment()?.limits(),
+        };
+        let context = request.context.clone();
+        let job = context.blocking(move || inputs::job(&request, limits)).await?;
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        job.start(move |outcome| drop(sender.send(outcome))).map_err(failure)?;
+        let outcome = receiver.await?;
+        outcome.printed.lines().for_each(|line| context.report.info(line));
+        outcome.result.map(Rendered::yaml).map_err(failure)
+    }
+}
+
+fn failure(error: pkgfn_ytt_engine::Error) -> Error {
+    let problems = error.problems.into_iter().map(|problem| {
+        let help = problem.notes();
+        let (file, line) = problem.place.unwrap_or_default();
+        Problem { message: problem.message, file, line, help }
+    });
+    Error::from_problems(problems.collect())
+}

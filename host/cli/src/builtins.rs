@@ -4,5 +4,11 @@ use pkgfn_sdk::Function;
 
 /// The built-ins, set up for the person at this machine.
 pub fn all() -> Vec<Function> {
-    vec![pkgfn_kbld::function(), pkgfn_helm::function(), pkgfn_cue::function(), pkgfn_sops::function()]
+    vec![
+        pkgfn_ytt::function(),
+        pkgfn_kbld::function(),
+        pkgfn_helm::function(),
+        pkgfn_cue::function(),
+        pkgfn_sops::function(),
+    ]
 }

@@ -31,7 +31,8 @@ pub(crate) fn sort_naturally<T: Copy>(entries: &mut [(&str, T)]) {
     sort_naturally(&mut entries[..middle]);
     sort_naturally(&mut entries[middle..]);
     let (mut next, mut right) = (0, middle);
-    for left in entries[..middle].to_owned() {
+    let lower_half = entries[..middle].to_vec();
+    for left in lower_half {
         while right < entries.len() && natural_order(entries[right].0, left.0).is_lt() {
             entries[next] = entries[right];
             (next, right) = (next + 1, right + 1);

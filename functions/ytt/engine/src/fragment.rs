@@ -2,18 +2,19 @@
 
 use std::cell::RefCell;
 
-use pkgfn_starlark::{Iter, Object, Result, Value, bail, limits};
+use pkgfn_starlark::{Iter, Object, Origin, Result, Value, bail, limits};
 
 use crate::tree::{Item, Node, Position};
 
 /// What a function made of YAML returns, with its annotations.
 pub struct Fragment {
     node: RefCell<Node>,
+    origin: Origin,
 }
 
 impl Fragment {
     pub fn value(node: Node) -> Value {
-        Value::object(Self { node: RefCell::new(node) })
+        Value::object(Self { node: RefCell::new(node), origin: Origin::here() })
     }
 
     pub fn node(&self) -> Node {
@@ -22,6 +23,7 @@ impl Fragment {
 
     /// `overlay.apply` changes its first argument, and templates rely on that.
     pub fn replace(&self, node: Node) {
+        self.origin.note_change();
         self.node.replace(node);
     }
 }

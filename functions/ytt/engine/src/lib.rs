@@ -1,8 +1,38 @@
-//! A template engine compatible with ytt.
+//! A template engine compatible with ytt. It works on files in memory and never touches the file system.
+//!
+//! A [`Job`] is one render. A [`Rule`] is a set of templates that runs many times on JSON values.
+//!
+//! Inside, a `package` parses and compiles each file once. A `library` works out its `schema` and data values from
+//! `layers`, runs each `template` in a `scope`, and applies each `overlay`. All of them pass `tree`s around, which
+//! share whatever was not changed.
 
-#![allow(dead_code, unused_imports)]
-
+mod arguments;
+mod assertion;
+mod censor;
+mod engine;
+mod error;
+mod files;
+mod folders;
 mod fragment;
+mod job;
+mod layers;
+mod library;
 mod modules;
+mod options;
+mod overlay;
+mod package;
+mod problems;
+mod rule;
+mod schema;
+mod scope;
+mod session;
 mod structure;
+mod template;
 mod tree;
+mod validation;
+
+pub use error::{Error, Problem};
+pub use files::File;
+pub use job::{Goal, Job, Outcome};
+pub use options::{Limits, Options};
+pub use rule::Rule;

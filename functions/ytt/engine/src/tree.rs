@@ -17,7 +17,7 @@ use pkgfn_starlark::{Str, WideInt};
 pub use annotation::{Annotation, Annotations};
 pub use emit::emit_documents;
 pub use items::{Items, Traits};
-pub use keys::KeyIndex;
+pub use keys::{KeyIndex, repeats_a_key};
 pub use parse::parse;
 pub use position::{FileName, Position};
 

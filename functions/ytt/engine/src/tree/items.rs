@@ -88,10 +88,6 @@ impl Items {
         self.0.own == Traits::NATIVE
     }
 
-    pub fn repeats_a_key(&self) -> bool {
-        self.0.own == Traits::REPEATED_KEY
-    }
-
     pub fn is_same(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
@@ -102,10 +98,6 @@ impl Items {
         body.own = Traits::NONE;
         let outcome = change(&mut body.items);
         body.measure().and(outcome)
-    }
-
-    pub fn into_vec(self) -> Vec<Item> {
-        Rc::unwrap_or_clone(self.0).items
     }
 }
 

@@ -32,12 +32,20 @@ impl KeyIndex {
         places.get(key).copied()
     }
 
+    /// Notes that the last item, which had `key`, was removed and `length` are left.
+    pub fn forget_last(&mut self, key: &Node, length: usize) {
+        if self.indexed > length {
+            self.indexed = length;
+            self.places.as_mut().map(|places| places.remove(key));
+        }
+    }
+
     pub fn reset(&mut self) {
         *self = Self::default();
     }
 }
 
-pub(super) fn repeats_a_key(items: &[Item]) -> bool {
+pub fn repeats_a_key(items: &[Item]) -> bool {
     let mut index = KeyIndex::default();
     (1..items.len()).any(|at| index.find(&items[..at], &items[at].key).is_some())
 }

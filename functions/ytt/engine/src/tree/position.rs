@@ -33,10 +33,6 @@ pub struct Position {
 }
 
 impl Position {
-    pub fn is_known(&self) -> bool {
-        self.file.is_some()
-    }
-
     /// Adds this place to those that an error names.
     pub fn blame(&self, error: Error) -> Error {
         match &self.file {

@@ -1,0 +1,52 @@
+//! `@ytt:overlay`.
+
+use std::cell::OnceCell;
+
+use pkgfn_starlark::{Args, Builtin, Module, Result, Thread, Value, bail};
+
+use crate::fragment::Fragment;
+use crate::overlay::{Matcher, Overlay};
+use crate::session::Session;
+use crate::tree::{Node, Position, Traits};
+
+static FUNCTIONS: [Builtin; 7] = [
+    Builtin::new("overlay.apply", apply),
+    Builtin::new("overlay.index", |_, args| Ok(Value::object(Matcher::Index(only(args)?.expect_int()?)))),
+    Builtin::new("overlay.map_key", |_, args| {
+        Ok(Value::object(Matcher::MapKey(Node::Str(only(args)?.expect_str()?.clone()))))
+    }),
+    Builtin::new("overlay.subset", |_, args| Ok(Value::object(Matcher::Subset(only(args)?.clone(), OnceCell::new())))),
+    Builtin::new("overlay.and_op", |_, args| Ok(Value::object(Matcher::And(some(args)?.to_vec())))),
+    Builtin::new("overlay.or_op", |_, args| Ok(Value::object(Matcher::Or(some(args)?.to_vec())))),
+    Builtin::new("overlay.not_op", |_, args| Ok(Value::object(Matcher::Not(only(args)?.clone())))),
+];
+
+pub fn module() -> Value {
+    Module::new("overlay", &FUNCTIONS).with("all", Value::object(Matcher::All)).into()
+}
+
+fn only(args: Args<'_>) -> Result<&Value> {
+    args.exactly().map(|[value]| value)
+}
+
+fn some(args: Args<'_>) -> Result<&[Value]> {
+    match args.positional {
+        [] => bail!("got 0 arguments, want at least 1"),
+        values => Ok(values),
+    }
+}
+
+fn apply(thread: &mut Thread, args: Args<'_>) -> Result<Value> {
+    let values = some(args)?;
+    let mut left = Node::from_value(&values[0], &Position::default())?;
+    for right in &values[1..] {
+        Overlay::new(thread).apply(&mut left, Node::from_value(right, &Position::default())?)?;
+    }
+    if let Some(fragment) = values[0].downcast::<Fragment>() {
+        fragment.replace(left.clone());
+        if left.has(Traits::ANNOTATED) {
+            thread.state::<Session>()?.cyclic_fragments.borrow_mut().push(values[0].clone());
+        }
+    }
+    Ok(Fragment::value(left))
+}

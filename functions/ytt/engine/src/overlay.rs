@@ -1,0 +1,219 @@
+//! Overlays: editing one tree as the annotations on another say.
+
+mod counts;
+mod matcher;
+mod operation;
+mod plain;
+
+use pkgfn_starlark::{Args, Error, Result, Thread, Value, bail, limits};
+
+use counts::Counts;
+pub use matcher::Matcher;
+use operation::Operation;
+pub use plain::merge_plainly;
+
+use crate::problems::Problems;
+use crate::tree::{Item, KeyIndex, Kind, Node, Traits, repeats_a_key};
+
+/// The annotation that makes a document an overlay.
+pub const MATCH: &str = "overlay/match";
+
+/// Applies overlays.
+pub struct Overlay<'a> {
+    thread: &'a mut Thread,
+    /// Where the failures of single items go, if the rest should still be applied.
+    problems: Option<&'a mut Problems>,
+}
+
+/// The collection that an overlay's item is applied to.
+struct Target<'a> {
+    kind: Kind,
+    items: &'a mut Vec<Item>,
+    keys: KeyIndex,
+    /// Its first item is the match, whatever `by` says.
+    exact: bool,
+}
+
+impl<'a> Target<'a> {
+    fn new(kind: Kind, items: &'a mut Vec<Item>) -> Self {
+        Self { kind, items, keys: KeyIndex::default(), exact: false }
+    }
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(thread: &'a mut Thread) -> Self {
+        Self { thread, problems: None }
+    }
+
+    pub fn collecting(thread: &'a mut Thread, problems: &'a mut Problems) -> Self {
+        Self { thread, problems: Some(problems) }
+    }
+
+    /// `overlay.apply`.
+    pub fn apply(&mut self, left: &mut Node, mut right: Node) -> Result<()> {
+        left.naturalize()?;
+        right.naturalize()?;
+        self.merge(left, &right, Counts::default())?;
+        left.rewrite(Traits::OVERLAY, &strip)
+    }
+
+    /// Applies overlay documents, in order, to all the other documents.
+    pub fn apply_to_documents(&mut self, documents: &mut Vec<Item>, overlays: Vec<Item>) -> Result<()> {
+        self.apply_documents(&mut Target::new(Kind::Documents, documents), overlays)
+    }
+
+    /// Applies one document to another, as data values and schemas are layered.
+    pub fn apply_to_document(&mut self, document: Item, overlay: &Item) -> Result<Item> {
+        let mut documents = vec![document];
+        let mut target = Target { exact: true, ..Target::new(Kind::Documents, &mut documents) };
+        self.apply_documents(&mut target, vec![overlay.clone()])?;
+        documents.into_iter().next().ok_or_else(|| overlay.position.error("the whole document cannot be removed"))
+    }
+
+    fn apply_documents(&mut self, target: &mut Target<'_>, overlays: Vec<Item>) -> Result<()> {
+        target.items.iter_mut().try_for_each(|document| document.value.naturalize())?;
+        for mut overlay in overlays {
+            overlay.value.naturalize()?;
+            self.item(target, &overlay, Counts::default())?;
+        }
+        strip(Kind::Documents, target.items);
+        target.items.iter_mut().try_for_each(|document| document.value.rewrite(Traits::OVERLAY, &strip))
+    }
+
+    /// Applies the items of `right` to `left`. A scalar has none, and leaves `left` as it is.
+    fn merge(&mut self, left: &mut Node, right: &Node, defaults: Counts<'_>) -> Result<()> {
+        let Some((kind, overlays)) = right.collection() else { return Ok(()) };
+        match left.collection_mut() {
+            Some((left_kind, items)) if left_kind == kind => items.edit(|items| {
+                let mut target = Target::new(kind, items);
+                overlays.iter().try_for_each(|overlay| self.item(&mut target, overlay, defaults))
+            }),
+            _ => bail!("a value of type {} cannot be merged into one of type {}", kind.name(), left.type_name()),
+        }
+    }
+
+    fn item(&mut self, target: &mut Target<'_>, overlay: &Item, defaults: Counts<'_>) -> Result<()> {
+        let outcome = self.operate(target, overlay, defaults).map_err(|error| overlay.position.blame(error));
+        match &mut self.problems {
+            Some(problems) => problems.note(outcome),
+            None => outcome,
+        }
+    }
+
+    fn operate(&mut self, target: &mut Target<'_>, overlay: &Item, defaults: Counts<'_>) -> Result<()> {
+        let operation = Operation::of(overlay, target.kind)?;
+        let matches = match operation {
+            Operation::Append => Some(Vec::new()),
+            _ => self.select(target, overlay, defaults)?,
+        };
+        let Some(matches) = matches else { return Ok(()) };
+        let items = &mut *target.items;
+        match operation {
+            Operation::Append | Operation::Merge if matches.is_empty() => items.push(overlay.clone()),
+            Operation::Append | Operation::Merge => {
+                let defaults = defaults.for_children_of(overlay)?;
+                matches.iter().try_for_each(|at| self.merge_item(&mut items[*at], overlay, defaults))?;
+            }
+            Operation::Remove => {
+                let (mut doomed, mut at) = (matches.iter().peekable(), 0..);
+                items.retain(|_| doomed.next_if_eq(&&at.next().unwrap_or_default()).is_none());
+                target.keys.reset();
+            }
+            Operation::Replace { via, or_add } => {
+                for at in &matches {
+                    items[*at] = self.rewritten(overlay, via, &items[*at].value)?;
+                }
+                if or_add && matches.is_empty() {
+                    items.push(self.rewritten(overlay, via, &Node::Null)?);
+                }
+            }
+            Operation::Insert { via, before, after } => {
+                let mut matches = matches.into_iter().peekable();
+                for (at, item) in std::mem::take(items).into_iter().enumerate() {
+                    let new = matches.next_if_eq(&at).map(|_| self.rewritten(overlay, via, &item.value)).transpose()?;
+                    items.extend(new.clone().filter(|_| before));
+                    items.push(item);
+                    items.extend(new.filter(|_| after));
+                }
+            }
+            Operation::Assert { via } => {
+                let defaults = defaults.for_children_of(overlay)?;
+                for at in matches {
+                    operation::assert(self.thread, via, &items[at].value, &overlay.value)?;
+                    self.merge(&mut items[at].value, &overlay.value, defaults)?;
+                }
+            }
+        }
+        // An item that was matched by something other than its key can bring a key that the map has.
+        if target.kind == Kind::Map
+            && overlay.annotations.get(MATCH).is_some_and(|it| it.args().keyword("by").is_some())
+        {
+            target.keys.reset();
+            if repeats_a_key(items) {
+                bail!("the overlay gives the map the key `{}` twice", overlay.key);
+            }
+        }
+        limits::check_items(items.len())
+    }
+
+    fn merge_item(&mut self, left: &mut Item, overlay: &Item, defaults: Counts<'_>) -> Result<()> {
+        if left.value.is_null() || overlay.value.collection().is_none() {
+            (left.value, left.position) = (overlay.value.clone(), overlay.position.clone());
+            return Ok(());
+        }
+        let clash = left.value.type_name() != overlay.value.type_name();
+        self.merge(&mut left.value, &overlay.value, defaults).map_err(|error| match clash {
+            true => {
+                error.with_help(format!("the value is from {}; to overwrite it, add #@overlay/replace", left.position))
+            }
+            false => error,
+        })
+    }
+
+    /// The overlay's item, with the value that `via` makes of the existing one.
+    fn rewritten(&mut self, overlay: &Item, via: Option<&Value>, existing: &Node) -> Result<Item> {
+        let mut item = overlay.clone();
+        if let Some(via) = via {
+            let value = self.thread.call(via, Args::new(&[existing.to_value()?, overlay.value.to_value()?]))?;
+            item.value = Node::item_value(&value, &overlay.position)?;
+            item.value.naturalize()?;
+        }
+        Ok(item)
+    }
+
+    /// The indexes of the items that the overlay applies to, or `None` if its `when` is not met.
+    fn select(&mut self, target: &mut Target<'_>, overlay: &Item, defaults: Counts<'_>) -> Result<Option<Vec<usize>>> {
+        let (by, counts) = match overlay.annotations.get(MATCH) {
+            Some(annotation) => annotation.read(|args| {
+                let [by, expects, missing_ok, when] = args.keywords(["by", "expects", "missing_ok", "when"])?;
+                Ok((by, Counts { expects, missing_ok, when }))
+            })?,
+            None if target.kind == Kind::List => return Ok(Some(Vec::new())),
+            None => (None, Counts::default()),
+        };
+        let matches = match by {
+            _ if target.exact => vec![0],
+            None if target.kind == Kind::Map => target.keys.find(target.items, &overlay.key).into_iter().collect(),
+            None => bail!("@{MATCH} needs the argument `by`, to say what it matches"),
+            Some(by) => matcher::find(self.thread, by, target.kind, target.items, &overlay.value)?,
+        };
+        let counts = counts.or(defaults);
+        match counts.allow(self.thread, matches.len())? {
+            true => Ok(Some(matches)),
+            false if counts.when.is_some() => Ok(None),
+            false if by.is_none() && matches.is_empty() => Err(missing_key(&overlay.key, target.items)),
+            false => Err(counts.mismatch(matches.iter().map(|at| &target.items[*at].position))),
+        }
+    }
+}
+
+fn missing_key(key: &Node, items: &[Item]) -> Error {
+    Error::new(format!("there is no key `{key}` to overlay"))
+        .with_help("to allow that, add #@overlay/match missing_ok=True")
+        .suggest(&key.to_string(), items.iter().map(|item| item.key.to_string()))
+}
+
+#[allow(clippy::ptr_arg, reason = "the signature is that of Node::rewrite")]
+fn strip(_: Kind, items: &mut Vec<Item>) {
+    items.iter_mut().for_each(|item| item.annotations.remove_overlays());
+}

@@ -1,0 +1,63 @@
+//! Templates that are compiled once and run many times, such as kapp's rebase and wait rules.
+
+use std::sync::mpsc;
+
+use serde_json::Value as Json;
+
+use crate::engine::{Engine, spawn};
+use crate::layers::{Layer, Layers};
+use crate::tree::{FileName, Item, Node};
+use crate::{Error, File, Options};
+
+struct Call {
+    documents: Vec<Json>,
+    values: Json,
+    reply: mpsc::Sender<Result<Vec<Json>, Error>>,
+}
+
+/// A set of templates with a thread of its own, which ends when the last clone is dropped.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    calls: mpsc::Sender<Call>,
+}
+
+impl Rule {
+    /// Takes the files. Each is compiled at the first run, which reports any mistake in it.
+    pub fn new(files: Vec<File>) -> Result<Self, Error> {
+        let (calls, inbox) = mpsc::channel::<Call>();
+        spawn(move || {
+            let mut engine = Engine::new(files, Options::default());
+            for call in inbox {
+                let result = engine.as_mut().map_err(|error| error.clone()).and_then(|engine| answer(engine, &call));
+                let _ = call.reply.send(result);
+            }
+        })?;
+        Ok(Self { calls })
+    }
+
+    /// Renders the templates after `documents`, with `values` as a plain values file, and waits for the output.
+    pub fn run(&self, documents: Vec<Json>, values: Json) -> Result<Vec<Json>, Error> {
+        let (reply, result) = mpsc::channel();
+        self.calls.send(Call { documents, values, reply }).map_err(Error::internal)?;
+        result.recv().map_err(Error::internal)?
+    }
+}
+
+fn answer(engine: &mut Engine, call: &Call) -> Result<Vec<Json>, Error> {
+    engine.run(None, |thread, library| {
+        let document = |name, json| {
+            let position = FileName::new(name).at(1);
+            Node::from_json(json, &position).map(|node| Item::unkeyed(node, position))
+        };
+        let mut given = Layers::default();
+        if !call.values.is_null() {
+            given.values.push(Layer::direct(document("values", &call.values)?, true));
+        }
+        let first = call.documents.iter().map(|json| document("resource", json)).collect::<Result<Vec<_>, _>>()?;
+        library.session.given_values.borrow_mut().extend(first.iter().map(|document| document.value.clone()));
+        let configured = library.configure(thread, given)?;
+        let documents = library.evaluate(thread, configured, first)?.documents;
+        let mut bytes = 0;
+        documents.iter().filter(|it| !it.value.is_blank()).map(|it| it.value.to_json(&mut bytes)).collect()
+    })
+}

@@ -1,0 +1,37 @@
+//! What all the files and libraries of one render share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use pkgfn_starlark::Value;
+
+use crate::fragment::Fragment;
+use crate::package::Package;
+use crate::template::Builders;
+use crate::tree::Node;
+
+pub struct Session {
+    pub package: Rc<Package>,
+    pub builders: RefCell<Builders>,
+    /// Whether a module runs once for all its loaders, and all files see one `data.values`.
+    pub shares_modules: bool,
+    /// The data values that were given, to keep them out of errors.
+    pub given_values: RefCell<Vec<Node>>,
+    /// Fragments that were changed to hold annotations, whose arguments may refer back to them.
+    pub cyclic_fragments: RefCell<Vec<Value>>,
+}
+
+impl Session {
+    pub fn new(package: Rc<Package>, shares_modules: bool) -> Self {
+        let (builders, given_values, cyclic_fragments) = Default::default();
+        Self { package, builders, shares_modules, given_values, cyclic_fragments }
+    }
+
+    /// Breaks the reference cycles that the interpreter does not know of.
+    pub fn release(&self) {
+        for value in self.cyclic_fragments.take() {
+            value.downcast::<Fragment>().inspect(|fragment| fragment.replace(Node::Null));
+        }
+        self.builders.take();
+    }
+}
