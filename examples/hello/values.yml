@@ -1,0 +1,2 @@
+greeting: Hej
+replicas: 2

@@ -1,0 +1,4 @@
+//! Runs the built binaries as users do. One test binary, so that all modules share one cluster.
+
+mod manifests;
+mod support;
