@@ -49,6 +49,10 @@ impl Render for Cue {
         Info::new("cue", env!("CARGO_PKG_VERSION")).capability(capability::VALUES)
     }
 
+    fn check(&self, options: &Options) -> Result<()> {
+        Error::check(options.paths.iter().filter_map(|path| input(path).err()))
+    }
+
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let TemplateRequest { options, context, tree, .. } = &request;
         if request.yaml.is_some() && !options.values_from.iter().any(|source| source.path.as_deref() == Some("-")) {

@@ -2,6 +2,7 @@
 
 use pkgfn_sandbox::{Policy, Sandbox};
 use pkgfn_sdk::options::{KubernetesApis, Version};
+use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, ValuesSource, capability};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -45,6 +46,10 @@ impl Render for Helm {
 
     fn info(&self) -> Info {
         Info::new("helm", env!("CARGO_PKG_VERSION")).capability(capability::VALUES)
+    }
+
+    fn check(&self, options: &Options) -> Result<()> {
+        clean_path(or(&options.path, ".")).map(drop).context("option `path`")
     }
 
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {

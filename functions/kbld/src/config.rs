@@ -1,13 +1,13 @@
 //! kbld's configuration, gathered from the documents that hold it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use pkgfn_oci::{Platform, VersionSelection};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::origin::Origin;
-use crate::rules::{ImageMatcher, SearchRule, written_repository};
+use crate::rules::{ImageMatcher, MAX_RULES, MatcherIndex, SearchRule};
 use crate::{lenient, lock};
 
 pub const API_VERSION: &str = "kbld.k14s.io/v1alpha1";
@@ -50,10 +50,10 @@ struct Document {
 #[derive(Default)]
 pub struct Config {
     overrides: Vec<Override>,
-    by_image: HashMap<String, usize>,
-    by_repository: HashMap<String, usize>,
-    sources: Vec<ImageMatcher>,
-    keys: Vec<String>,
+    override_index: MatcherIndex,
+    sources: MatcherIndex,
+    /// The rules that `keys` stand for, which come before all others.
+    key_rules: Vec<SearchRule>,
     search_rules: Vec<SearchRule>,
 }
 
@@ -81,28 +81,22 @@ impl Config {
 
     /// The configured search rules, without the default one.
     pub fn search_rules(&self) -> Vec<SearchRule> {
-        let mut rules = Vec::new();
-        for rule in self.keys.iter().map(|key| SearchRule::for_key(key)).chain(self.search_rules.iter().cloned()) {
-            if !rules.contains(&rule) {
-                rules.push(rule);
-            }
-        }
-        rules
+        let more = self.search_rules.iter().filter(|rule| !self.key_rules.contains(rule));
+        self.key_rules.iter().chain(more).cloned().collect()
     }
 
     pub fn override_for(&self, image: &str) -> Option<&Override> {
-        let candidates = [self.by_image.get(image), self.by_repository.get(written_repository(image))];
-        candidates.into_iter().flatten().min().map(|&index| &self.overrides[index])
+        self.override_index.position(image).map(|index| &self.overrides[index])
     }
 
     pub fn is_built_from_source(&self, image: &str) -> bool {
-        self.sources.iter().any(|source| source.matches(image))
+        self.sources.position(image).is_some()
     }
 
     fn add_document(&mut self, document: Value) -> Result<(), String> {
         let document: Document = lenient::read(document)?;
         check_version(&document.minimum_required_version)?;
-        SearchRule::check_all(&document.search_rules)?;
+        SearchRule::check_all(&document.search_rules, 0)?;
         if let Some(index) = document.keys.iter().position(String::is_empty) {
             return Err(format!("keys[{index}] is empty"));
         }
@@ -115,20 +109,27 @@ impl Config {
             }
             self.add_override(entry);
         }
-        self.sources.extend(document.sources);
-        self.keys.extend(document.keys);
-        self.search_rules.extend(document.search_rules);
-        Ok(())
+        document.sources.iter().for_each(|source| self.sources.push(source));
+        add_new_rules(&mut self.key_rules, document.keys.iter().map(|key| SearchRule::for_key(key)))?;
+        add_new_rules(&mut self.search_rules, document.search_rules)
     }
 
     fn add_override(&mut self, entry: Override) {
-        let (index, key) = match &entry.matcher {
-            ImageMatcher { image, image_repo } if image.is_empty() => (&mut self.by_repository, image_repo),
-            ImageMatcher { image, .. } => (&mut self.by_image, image),
-        };
-        index.entry(key.clone()).or_insert(self.overrides.len());
+        self.override_index.push(&entry.matcher);
         self.overrides.push(entry);
     }
+}
+
+fn add_new_rules(rules: &mut Vec<SearchRule>, more: impl IntoIterator<Item = SearchRule>) -> Result<(), String> {
+    for rule in more {
+        if !rules.contains(&rule) {
+            rules.push(rule);
+        }
+        if rules.len() > MAX_RULES {
+            return Err(format!("with the earlier documents there are more than {MAX_RULES} search rules or keys"));
+        }
+    }
+    Ok(())
 }
 
 fn check_version(required: &str) -> Result<(), String> {

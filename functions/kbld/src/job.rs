@@ -16,6 +16,7 @@ use crate::search::{Search, Visitor};
 use crate::{format, lock};
 
 const CONCURRENT_IMAGES: usize = 16;
+const MAX_ERRORS: usize = 50;
 
 /// A call whose input has been read and searched.
 pub struct Job {
@@ -60,12 +61,16 @@ impl Job {
     pub async fn pin(&self, client: &pkgfn_oci::Client) -> Result<BTreeMap<String, Pinned>> {
         let platform = self.request.options.platform()?;
         let resolver = Resolver { config: &self.input.config, client, platform: platform.as_ref() };
-        let pending: Vec<_> = self.found.keys().map(|image| resolver.pin(image)).collect();
-        let outcomes: Vec<_> = stream::iter(pending).buffered(CONCURRENT_IMAGES).collect().await;
+        let found: Vec<_> = self.found.iter().collect();
+        let pin = |index: usize| resolver.pin(found[index].0);
+        let mut outcomes = stream::iter(0..found.len()).map(pin).buffered(CONCURRENT_IMAGES).enumerate();
         let (mut pinned, mut errors) = (BTreeMap::new(), Vec::new());
-        for ((image, uses), outcome) in self.found.iter().zip(outcomes) {
+        while errors.len() < MAX_ERRORS
+            && let Some((index, outcome)) = outcomes.next().await
+        {
+            let (image, uses) = found[index];
             match outcome {
-                Ok(image_pinned) => drop(pinned.insert(image.clone(), image_pinned)),
+                Ok(replacement) => drop(pinned.insert(image.clone(), replacement)),
                 Err(error) => errors.push(self.explain(uses, error)),
             }
         }

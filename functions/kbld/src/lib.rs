@@ -42,6 +42,10 @@ impl Render for Kbld {
         Info::new("kbld", env!("CARGO_PKG_VERSION"))
     }
 
+    fn check(&self, options: &Options) -> Result<()> {
+        options.check()
+    }
+
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let (context, inspect) = (request.context.clone(), request.options.unresolved_inspect);
         let client = self.client(&request)?;

@@ -1,6 +1,7 @@
 //! The step's options.
 
 use pkgfn_oci::Platform;
+use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Error, Result, SecretRef};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -58,6 +59,14 @@ fn yes() -> bool {
 }
 
 impl Options {
+    /// Reports everything that is wrong whatever the files turn out to be.
+    pub fn check(&self) -> Result<()> {
+        let files = [&self.image_map_file, &self.imgpkg_lock_output, &self.lock_output].into_iter().flatten();
+        let paths = self.paths.iter().chain(&self.exclude_paths).chain(files).filter_map(|path| clean_path(path).err());
+        let fields = self.exclude.iter().filter_map(|entry| entry.pattern().err());
+        Error::check(paths.chain(fields).chain(self.platform().err()))
+    }
+
     pub fn platform(&self) -> Result<Option<Platform>> {
         let Some(text) = self.platform.as_deref().filter(|text| !text.is_empty()) else { return Ok(None) };
         let (names, os_version) = text.split_once(':').unwrap_or((text, ""));

@@ -1,9 +1,16 @@
 //! Search rules: which values are images, or hold documents with images.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::field::{Field, Part, Step};
+
+/// Every string is tried against every rule of a list.
+pub const MAX_RULES: usize = 1000;
+/// A search takes stack for each document that it is inside.
+const MAX_NESTING: usize = 4;
 
 /// Selects values by key, by value or by both, and says how to read them.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -92,12 +99,19 @@ impl SearchRule {
     }
 
     /// Checks a list of rules, and the lists within them.
-    pub fn check_all(rules: &[Self]) -> Result<(), String> {
-        let check = |(index, rule): (_, &Self)| rule.check().map_err(|fault| format!("searchRules[{index}]{fault}"));
+    pub fn check_all(rules: &[Self], nesting: usize) -> Result<(), String> {
+        if rules.len() > MAX_RULES {
+            return Err(format!("searchRules has more than {MAX_RULES} rules"));
+        }
+        if nesting > MAX_NESTING {
+            return Err(format!("searchRules is inside more than {MAX_NESTING} others"));
+        }
+        let check =
+            |(index, rule): (_, &Self)| rule.check(nesting).map_err(|fault| format!("searchRules[{index}]{fault}"));
         rules.iter().enumerate().try_for_each(check)
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, nesting: usize) -> Result<(), String> {
         if self.key_matcher.is_none() && self.value_matcher.is_none() {
             return Err(" needs `keyMatcher` or `valueMatcher`".into());
         }
@@ -111,8 +125,12 @@ impl SearchRule {
             return Err(".updateStrategy needs one of `none: {}`, `entireValue: {}`, `json` and `yaml`".into());
         }
         match self.reading() {
-            Reading::Json(rules) => Self::check_all(rules).map_err(|fault| format!(".updateStrategy.json.{fault}")),
-            Reading::Yaml(rules) => Self::check_all(rules).map_err(|fault| format!(".updateStrategy.yaml.{fault}")),
+            Reading::Json(rules) => {
+                Self::check_all(rules, nesting + 1).map_err(|fault| format!(".updateStrategy.json.{fault}"))
+            }
+            Reading::Yaml(rules) => {
+                Self::check_all(rules, nesting + 1).map_err(|fault| format!(".updateStrategy.yaml.{fault}"))
+            }
             Reading::Ignore | Reading::Image => Ok(()),
         }
     }
@@ -123,7 +141,7 @@ impl ImageMatcher {
         self.image.is_empty() && self.image_repo.is_empty()
     }
 
-    pub fn matches(&self, text: &str) -> bool {
+    fn matches(&self, text: &str) -> bool {
         if self.image.is_empty() {
             text.starts_with(&self.image_repo) && written_repository(text) == self.image_repo
         } else {
@@ -132,8 +150,32 @@ impl ImageMatcher {
     }
 }
 
+/// Finds the earliest of many matchers that selects an image, without trying each.
+#[derive(Default)]
+pub struct MatcherIndex {
+    by_image: HashMap<String, usize>,
+    by_repository: HashMap<String, usize>,
+    count: usize,
+}
+
+impl MatcherIndex {
+    pub fn push(&mut self, matcher: &ImageMatcher) {
+        let (index, key) = match matcher.image.as_str() {
+            "" => (&mut self.by_repository, &matcher.image_repo),
+            _ => (&mut self.by_image, &matcher.image),
+        };
+        index.entry(key.clone()).or_insert(self.count);
+        self.count += 1;
+    }
+
+    pub fn position(&self, image: &str) -> Option<usize> {
+        let candidates = [self.by_image.get(image), self.by_repository.get(written_repository(image))];
+        candidates.into_iter().flatten().min().copied()
+    }
+}
+
 /// An image's text without its tag and digest. Docker Hub's defaults are not filled in, and it need not be valid.
-pub fn written_repository(image: &str) -> &str {
+fn written_repository(image: &str) -> &str {
     let is_tag = |tag: &str| !tag.is_empty() && tag.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
     let is_digest = |digest: &str| digest.contains(':') && !digest.contains('\n');
     let name = image.split_once('@').filter(|(_, digest)| is_digest(digest)).map_or(image, |(name, _)| name);

@@ -24,9 +24,6 @@ pub struct Keys(Vec<(&'static str, OsString)>);
 
 impl Keys {
     pub fn new(context: &Context, sandbox: &Sandbox, pgp: Option<&KeySource>, age: Option<&KeySource>) -> Result<Self> {
-        if pgp.is_none() && age.is_none() {
-            return Err(Error::new("sops needs keys").help("set `age` or `pgp`, with a `privateKeysSecretRef`"));
-        }
         // sops reads a keyring itself. Its fallback, gpg, would leave an agent behind that holds the keys.
         let mut variables = vec![("SOPS_GPG_EXEC", "/dev/null".into()), ("GNUPGHOME", sandbox.home().into())];
         if let Some(source) = pgp {
@@ -36,14 +33,10 @@ impl Keys {
             sandbox.write("home/secring.gpg", &keyring)?;
         }
         if let Some(source) = age {
-            variables.push((
-                "SOPS_AGE_KEY",
-                identities(&source.text(context)?)
-                    .ok_or_else(|| {
-                        source.lacks("age identity").help("an identity is a line that starts with `AGE-SECRET-KEY-`")
-                    })?
-                    .into(),
-            ));
+            let identities = identities(&source.text(context)?).ok_or_else(|| {
+                source.lacks("age identity").help("an identity is a line that starts with `AGE-SECRET-KEY-`")
+            })?;
+            variables.push(("SOPS_AGE_KEY", identities.into()));
         }
         Ok(Self(variables))
     }

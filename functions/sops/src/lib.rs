@@ -50,6 +50,13 @@ impl Render for Sops {
         Info::new("sops", env!("CARGO_PKG_VERSION"))
     }
 
+    fn check(&self, options: &Options) -> Result<()> {
+        if options.pgp.is_none() && options.age.is_none() {
+            return Err(Error::new("sops needs keys").help("set `age` or `pgp`, with a `privateKeysSecretRef`"));
+        }
+        Error::check(options.paths.iter().filter_map(|path| clean_path(path).err()))
+    }
+
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let TemplateRequest { options, context, mut tree, yaml, .. } = request;
         if yaml.is_some() {

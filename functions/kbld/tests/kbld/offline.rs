@@ -1,7 +1,7 @@
 //! Everything that needs no registry.
 
 use pkgfn_fixture::Folder;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{assert_kbld_agrees, assert_mentions, config, error, output, real_kbld, text, trial};
 
@@ -67,12 +67,30 @@ async fn bad_configuration_is_named() {
             config("searchRules: [{keyMatcher: {name: a}, updateStrategy: {yaml: {searchRules: [{keyMatcher: {}}]}}}]"),
             "searchRules[0].updateStrategy.yaml.searchRules[0].keyMatcher needs",
         ),
+        (config(&format!("searchRules: {}", nested_rules(5))), "inside more than 4"),
+        (config(&format!("keys: {:?}", Vec::from_iter(0..1001))), "more than 1000"),
         (lock("imgs: []"), "unknown field `imgs`"),
         (lock("images: [{image: 'web:1'}]"), "images[0]: `web:1` has no digest"),
         (lock(&format!("images: [{{image: web@{DIGEST}}}]")), "kbld.carvel.dev/id"),
     ] {
         assert_mentions(&error(trial(json!({})).file("kbld.yml", input)).await, &[fault, "--> kbld.yml"]);
     }
+}
+
+fn nested_rules(depth: usize) -> Value {
+    let innermost = json!([{"keyMatcher": {"name": "a"}}]);
+    (0..depth).fold(
+        innermost,
+        |rules, _| json!([{"keyMatcher": {"name": "a"}, "updateStrategy": {"yaml": {"searchRules": rules}}}]),
+    )
+}
+
+#[tokio::test]
+async fn the_deepest_documents_inside_one_another_fit_the_stack() {
+    let deep = |inner: &str| format!("{}{}{}", "{a: ".repeat(195), json!(inner), "}".repeat(195));
+    let document = (0..5).fold(format!("web@{DIGEST}"), |inner, _| deep(&inner));
+    let input = format!("{document}\n{}", config(&format!("searchRules: {}", nested_rules(4))));
+    assert_mentions(&output(trial(json!({})).yaml(input)).await, &["index.docker.io/library/web"]);
 }
 
 #[tokio::test]
