@@ -1,11 +1,23 @@
 //! The `@ytt:` modules.
 
 mod assert;
+mod base64;
+mod codec;
 mod data;
+mod digests;
+mod ip;
+mod json;
 mod library;
+mod math;
 mod module;
 mod overlay;
+mod record;
+mod regexp;
+mod structs;
 mod template;
+mod toml;
+mod url;
+mod version;
 pub mod yaml;
 
 use pkgfn_starlark::{Error, Globals, Result, Value};
@@ -19,9 +31,20 @@ type Constructor = fn() -> Value;
 /// The modules that are the same wherever they are loaded.
 pub const STATELESS: &[(&str, Constructor)] = &[
     ("assert", assert::module),
+    ("base64", base64::module),
+    ("ip", ip::module),
+    ("json", json::module),
+    ("math", math::module),
+    ("md5", digests::md5),
     ("module", module::module),
     ("overlay", overlay::module),
+    ("regexp", regexp::module),
+    ("sha256", digests::sha256),
+    ("struct", structs::module),
     ("template", template::module),
+    ("toml", toml::module),
+    ("url", url::module),
+    ("version", version::module),
     ("yaml", yaml::module),
 ];
 

@@ -4,21 +4,27 @@ use std::fmt::Write;
 
 use num_bigint::BigInt;
 
+use crate::limits::Charge;
 use crate::unicode::is_printable;
 use crate::{Result, Str, limits};
 
 /// A string being built, which stays within the limits.
 #[derive(Debug, Default)]
-pub struct Buffer(Vec<u8>);
+pub struct Buffer(Vec<u8>, Charge);
 
 impl Buffer {
+    /// Whether nothing has been appended.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Appends `bytes`.
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         limits::check_string(self.0.len() + bytes.len())?;
-        limits::work(1 + bytes.len() / 32)?;
         self.0.extend_from_slice(bytes);
-        Ok(())
+        self.1.set(self.0.len());
+        limits::work(1 + bytes.len() / 32)
     }
 }
 

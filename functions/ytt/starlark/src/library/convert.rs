@@ -1,4 +1,4 @@
-//! Built-in functions that convert between scalars.
+//! Built-in functions that convert between scalars. Their errors do not quote the text, which may be a secret.
 
 use num_bigint::BigInt;
 
@@ -61,7 +61,7 @@ fn parse_int(text: &Str, base: u32) -> Result<Value> {
     let looks_octal = base == 0 && prefix.is_none() && digits.starts_with(b"0") && digits.iter().any(|&it| it != b'0');
     let valid = !digits.is_empty() && digits.iter().all(|&digit| char::from(digit).is_digit(radix));
     if !valid || looks_octal || prefix.is_some_and(|prefix| prefix != radix) {
-        bail!("invalid literal with base {}: {text}", if prefix.is_some() || looks_octal { base } else { radix });
+        bail!("invalid literal with base {base}");
     }
     limits::check_int(digits.len() as u64 * u64::from(radix.ilog2()))?;
     limits::work((digits.len() / 32).pow(2))?;
@@ -78,8 +78,8 @@ pub(super) fn float(_: &mut Thread, args: Args<'_>) -> Result<Value> {
             limits::work(text.len() / 2)?;
             match parse_float(&text.to_text().to_ascii_lowercase()) {
                 Some(float) if float.is_finite() || !text.iter().any(u8::is_ascii_digit) => float,
-                Some(_) => bail!("parsing {text:?}: value out of range"),
-                None => bail!("parsing {text:?}: invalid syntax"),
+                Some(_) => bail!("value out of range"),
+                None => bail!("invalid syntax"),
             }
         }
         Some(value) => value.expect_number().map_err(|_| value.mismatch("number or string"))?,
