@@ -21,6 +21,7 @@ use crate::{Deployed, Error, Event, Fetched, Query, Rendered, Result};
 
 /// How often a function may ask for more objects in one step.
 const MAX_OBSERVE_ROUNDS: usize = 10;
+const CLOCK_SLACK: Duration = Duration::from_millis(5);
 const QUESTION_TIME: Duration = Duration::from_secs(30);
 
 /// What a caller does for a function while it runs.
@@ -83,8 +84,7 @@ impl Client {
             loop {
                 let left = deadline.saturating_duration_since(tokio::time::Instant::now());
                 match self.exchange(method, input.clone(), left, host).await? {
-                    Outcome::Done(output) => return Ok(Some(output)),
-                    Outcome::OutOfTime => return Ok(None),
+                    Outcome::Done(output) => return Ok(output),
                     Outcome::Busy => {
                         tokio::time::sleep(pause).await;
                         pause = (pause * 2).min(Duration::from_secs(1));
@@ -99,9 +99,15 @@ impl Client {
                 }
             }
         };
-        tokio::time::timeout_at(deadline, attempts).await.unwrap_or(Ok(None))?.ok_or_else(|| {
-            Error::new(format!("timed out after {timeout:?}")).help("a function step can set a longer `timeout`")
-        })
+        match tokio::time::timeout_at(deadline, attempts).await {
+            Ok(Ok(output)) => Ok(output),
+            // The server may notice the deadline first, which gRPC libraries report in different ways.
+            Ok(Err(error)) if tokio::time::Instant::now() + CLOCK_SLACK < deadline => Err(error),
+            _ => {
+                Err(Error::new(format!("timed out after {timeout:?}"))
+                    .help("a function step can set a longer `timeout`"))
+            }
+        }
     }
 }
 

@@ -21,7 +21,6 @@ pub(super) enum Outcome {
     Done(Output),
     Observe(Vec<Query>),
     Busy,
-    OutOfTime,
 }
 
 type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
@@ -55,7 +54,6 @@ impl Client {
                 Ok(Some(_)) => return Err(Error::new(format!("{} went on after its outcome", self.place))),
                 Ok(None) => return Err(Error::new(format!("{} sent a part from a newer protocol", self.place))),
                 Err(status) if status.code() == Code::ResourceExhausted && !has_started => return Ok(Outcome::Busy),
-                Err(status) if status.code() == Code::DeadlineExceeded => return Ok(Outcome::OutOfTime),
                 Err(status) => return Err(self.broken(&status)),
             };
             has_started = true;
@@ -87,6 +85,8 @@ impl Client {
         match status.code() {
             Code::Unimplemented => Error::new(format!("{place} does not serve this call")),
             Code::InvalidArgument => Error::new(format!("{place} refused the request: {reason}")),
+            Code::DeadlineExceeded => Error::new(format!("{place} ran out of time"))
+                .help("its server limits every call; see its --max-call-seconds"),
             Code::Unavailable => {
                 Error::new(format!("cannot reach {place}: {reason}")).help("check that its server is running")
             }
