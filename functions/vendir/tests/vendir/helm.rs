@@ -1,0 +1,107 @@
+//! Charts that the real helm packaged, indexed and pushed.
+
+use std::process::Command;
+
+use crate::support::*;
+
+const VERSIONS: [&str; 7] = ["0.2.1", "0.3.0", "1.2.3", "1.2.9", "1.4.0+build.1", "2.0.0", "2.1.0-rc.1"];
+
+fn helm(home: &Folder) -> Option<Command> {
+    let mut command = Command::new(program("helm")?);
+    command.env_clear().env("HOME", home.path()).current_dir(home.path());
+    Some(command)
+}
+
+/// A folder with `app-VERSION.tgz` for each version, and their index.
+fn charts() -> Option<Folder> {
+    let folder = Folder::new();
+    for version in VERSIONS {
+        let metadata = format!("apiVersion: v2\nname: app\nversion: {version}\nappVersion: '7'\n");
+        let entries = [("app/Chart.yaml", metadata.as_str()), ("app/templates/a.yaml*", "\u{feff}a: 1")];
+        folder.write(format!("app-{version}.tgz"), tgz(&entries));
+    }
+    folder.write("aardvark/Chart.yaml", "apiVersion: v2\nname: aardvark\nversion: 9.0.0\n");
+    run(helm(&folder)?.args(["package", "aardvark"]));
+    run(helm(&folder)?.args(["repo", "index", "."]));
+    Some(folder)
+}
+
+fn serve(folder: &Folder, tls: Option<Identity>) -> Web {
+    let (root, private) = (folder.path().to_owned(), tls.is_some());
+    Web::with(tls, move |request| match std::fs::read(root.join(request.path.trim_start_matches("/charts/"))) {
+        _ if private && !request.is_logged_in() => WebResponse::log_in(),
+        found => found.map_or(WebResponse::status(404), WebResponse::ok),
+    })
+}
+
+fn chart(url: &str, version: &str) -> Value {
+    json!({"helmChart": {"name": "app", "version": version, "repository": {"url": url}}})
+}
+
+fn private_chart(url: &str, version: &str) -> Value {
+    let mut options = chart(url, version);
+    options["helmChart"]["repository"]["secretRef"] = json!({"name": "s"});
+    options
+}
+
+#[tokio::test]
+async fn versions_are_chosen_as_helm_chooses_them() {
+    let Some(folder) = charts() else { return };
+    let web = serve(&folder, None);
+    for (wanted, expected) in [
+        ("", "2.0.0"),
+        ("v1.2.3", "1.2.3"),
+        ("1.2", "1.2.9"),
+        ("1.x", "1.4.0+build.1"),
+        ("~1.2.3", "1.2.9"),
+        ("^0.2.0", "0.2.1"),
+        (">= 1.0, <1.2.9 || 5", "1.2.3"),
+        ("0.1 - 1.2", "1.2.9"),
+        (">=0.0.0-0", "2.1.0-rc.1"),
+    ] {
+        assert_eq!(as_vendir(&step(chart(&web.url("/charts"), wanted))).await.revision, expected, "{wanted}");
+    }
+    fails(&step(chart(&web.url("/charts/"), "3")), "the newest are 2.1.0-rc.1, 2.0.0").await;
+    let unknown = json!({"helmChart": {"name": "ap", "repository": {"url": web.url("/charts")}}});
+    fails(&step(unknown), "no chart `ap`").await;
+    let by_url = step(json!({"helmChart": {"name": web.url("/charts/aardvark-9.0.0.tgz")}}));
+    assert_eq!(as_vendir(&by_url).await.revision, "9.0.0");
+    fails(&step(chart(&serving("<html>").url(""), "")), "not the index of a Helm repository").await;
+}
+
+#[tokio::test]
+async fn a_private_repository_is_checked_and_cached_by_digest() {
+    let Some(folder) = charts() else { return };
+    let (fetcher, authority) = (Fetcher::new(), Authority::new());
+    let web = serve(&folder, Some(authority.server()));
+    let trial = |version| fetcher.step(private_chart(&web.url("/charts"), version)).network(trusting(&authority));
+    fails(&trial("1.2.3").secret("s", &WRONG_LOGIN), "401 Unauthorized").await;
+    folder.write("app-2.0.0.tgz", tgz(&[("app/Chart.yaml", "version: 2.0.0")]));
+    fails(&trial("2.0.0").secret("s", &LOGIN), "has the checksum").await;
+    assert!(fetcher.entries().is_empty());
+
+    let fetched = as_vendir(&trial("1.2.3").secret("s", &LOGIN)).await;
+    assert_eq!((text(&fetched, "templates/a.yaml").as_str(), fetched.details["appVersion"].as_str()), ("a: 1", "7"));
+    web.take_requests();
+    trial("1.2.3").secret("s", &LOGIN).fetch().await.unwrap();
+    assert_eq!(web.take_requests().iter().map(|request| &request.path).collect::<Vec<_>>(), ["/charts/index.yaml"]);
+}
+
+#[tokio::test]
+async fn a_chart_comes_from_a_registry() {
+    let (Some(folder), Some(registry)) = (charts(), Registry::secure()) else { return };
+    for version in ["1.2.3", "1.4.0+build.1"] {
+        let target = format!("oci://{}", registry.direct("").trim_end_matches('/'));
+        run(helm(&folder).unwrap().args(["push", "--plain-http", &format!("app-{version}.tgz"), &target]));
+    }
+    let url = format!("oci://{}", registry.host());
+    let trial = |url: &str, version| step(private_chart(url, version)).network(trusting(registry.authority()));
+    for (wanted, expected) in [("1.2.3", "1.2.3"), ("1.4.0+build.1", "1.4.0+build.1"), ("^1", "1.4.0+build.1")] {
+        assert_eq!(as_vendir(&trial(&url, wanted).secret("s", &LOGIN)).await.revision, expected);
+    }
+    fails(&trial(&url, "1.2.3").secret("s", &WRONG_LOGIN), "were refused").await;
+
+    let index =
+        serving(json!({"entries": {"app": [{"version": "1.2.3", "urls": [format!("{url}/app:1.2.3")]}]}}).to_string());
+    assert_eq!(trial(&index.url(""), "").secret("s", &LOGIN).fetch().await.unwrap().revision, "1.2.3");
+}

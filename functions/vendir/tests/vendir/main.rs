@@ -1,0 +1,13 @@
+//! Each source against a real server on loopback, and beside the real vendir where that is on PATH.
+
+mod cache;
+mod git;
+mod git_server;
+mod github;
+mod helm;
+mod http;
+mod local;
+mod registry;
+mod server;
+mod signatures;
+mod support;
