@@ -42,23 +42,34 @@ pub fn format_float(float: f64, style: u8, precision: Option<usize>) -> String {
     }
     let scientific = match (style, precision) {
         (b'f', Some(precision)) => return format!("{float:.precision$}"),
-        (b'f', None) => return float.to_string(),
         (b'e', Some(precision)) => format!("{float:.precision$e}"),
         (_, Some(digits)) => format!("{float:.*e}", digits.saturating_sub(1)),
-        (_, None) => format!("{float:e}"),
+        (_, None) => shortest(float),
     };
     let (mut mantissa, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
     let exponent: i32 = exponent.parse().unwrap_or(0);
-    if style == b'g' {
-        if mantissa.contains('.') {
-            mantissa = mantissa.trim_end_matches('0').trim_end_matches('.');
-        }
-        if (-4..precision.map_or(6, |digits| digits.max(1) as i32)).contains(&exponent) {
-            let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
-            return format!("{float:.*}", (digits - 1 - exponent).max(0) as usize);
-        }
+    if style == b'g' && mantissa.contains('.') {
+        mantissa = mantissa.trim_end_matches('0').trim_end_matches('.');
     }
-    format!("{mantissa}e{exponent:+03}")
+    let moderate = (-4..precision.map_or(6, |digits| digits.max(1) as i32)).contains(&exponent);
+    if style == b'e' || (style == b'g' && !moderate) {
+        return format!("{mantissa}e{exponent:+03}");
+    }
+    let sign = if float.is_sign_negative() { "-" } else { "" };
+    let digits = mantissa.replace(['-', '.'], "");
+    match usize::try_from(exponent + 1) {
+        Ok(whole) if whole >= digits.len() => format!("{sign}{digits:0<whole$}"),
+        Ok(whole @ 1..) => format!("{sign}{}.{}", &digits[..whole], &digits[whole..]),
+        _ => format!("{sign}0.{}{digits}", "0".repeat(exponent.unsigned_abs() as usize - 1)),
+    }
+}
+
+/// The fewest digits that identify `float`. Between two that are equally near, Rust takes the greater and Go the even.
+fn shortest(float: f64) -> String {
+    let text = format!("{float:e}");
+    let digits = text.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
+    let rounded = (digits > 15).then(|| format!("{float:.*e}", digits - 1));
+    rounded.filter(|rounded| rounded.parse() == Ok(float)).unwrap_or(text)
 }
 
 /// The digits of an integer, counted as the quadratic work that they are.

@@ -125,6 +125,7 @@ impl Thread {
 
     /// Calls a function or any other callable value.
     pub fn call(&mut self, callee: &Value, args: Args<'_>) -> Result<Value> {
+        limits::work(3)?;
         self.deeper(|thread| match callee {
             Value::Function(function) => eval::call_function(thread, function, args),
             Value::Builtin(builtin) => builtin.call(thread, args),
@@ -140,7 +141,6 @@ impl Thread {
             return Err(error.with_help("look for recursion that never ends, or raise the limit"));
         }
         limits::check_stack()?;
-        limits::work(3)?;
         self.depth += 1;
         let result = run(self);
         self.depth -= 1;

@@ -100,9 +100,8 @@ impl Writer {
 fn number(float: f64) -> Result<String> {
     limits::work(8)?;
     match float.abs() {
-        0.0 | 1e-6..1e21 => Ok(float.to_string()),
-        ..1e-6 => Ok(format!("{float:e}")),
-        ..f64::INFINITY => Ok(text::format_float(float, b'e', None)),
+        0.0 | 1e-6..1e21 => Ok(text::format_float(float, b'f', None)),
+        ..f64::INFINITY => Ok(text::format_float(float, b'e', None).replace("e-0", "e-")),
         _ => bail!("JSON has no form for {}", text::format_float(float, b'g', None)),
     }
 }

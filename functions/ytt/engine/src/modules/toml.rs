@@ -1,6 +1,6 @@
 //! `@ytt:toml`, laid out as ytt lays it out: keys sorted, tables last and indented by depth.
 
-use pkgfn_starlark::text::Buffer;
+use pkgfn_starlark::text::{self, Buffer};
 use pkgfn_starlark::{Args, Builtin, Error, Module, Result, Str, Thread, Value, bail, limits};
 use toml::Value as Toml;
 
@@ -122,8 +122,8 @@ fn number(float: f64) -> String {
     match float {
         _ if float.is_nan() => "nan".into(),
         _ if float.is_infinite() => format!("{float:+}"),
-        _ if float.fract() == 0.0 => format!("{float}.0"),
-        _ => float.to_string(),
+        _ if float.fract() == 0.0 => text::format_float(float, b'f', None) + ".0",
+        _ => text::format_float(float, b'f', None),
     }
 }
 

@@ -6,7 +6,8 @@ use crate::{Error, Limits, Result, Source, limits};
 
 pub(crate) fn parse(source: &Source, limits: &Limits) -> Result<Block> {
     let lexer = Lexer::new(source, limits.int_bits);
-    let mut parser = Parser { lexer, token: Token::Newline, line: 1, limits, tokens: 0, depth: 0, context: None };
+    let mut parser =
+        Parser { lexer, token: Token::Newline, line: 1, limits, tokens: 0, depth: 0, deepest: 0, context: None };
     let block = parser.statements()?;
     match parser.token {
         Token::EndOfFile => Ok(block),
@@ -24,6 +25,8 @@ pub(super) struct Parser<'a> {
     tokens: usize,
     /// The depth of the tree so far, which bounds the recursion of every later pass.
     depth: usize,
+    /// The greatest depth reached within the innermost [`Parser::nested`].
+    deepest: usize,
     /// Inside a `def`, whether it has had an instruction that emits.
     pub(super) context: Option<bool>,
 }
@@ -67,21 +70,24 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Goes one level deeper, until the enclosing [`Parser::nested`] returns.
+    /// Puts a node above all that the enclosing [`Parser::nested`] has parsed so far, as a call does to its callee.
     pub(super) fn deepen(&mut self) -> Result<()> {
-        self.depth += 1;
-        if self.depth > self.limits.nesting {
+        self.deepest += 1;
+        if self.deepest > self.limits.nesting {
             let message = format!("code is nested more than {} levels deep", self.limits.nesting);
             return Err(limits::exceeded(message).at(self.line));
         }
         limits::check_stack().map_err(|error| error.at(self.line))
     }
 
+    /// Parses something one level further down the tree.
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let depth = self.depth;
+        let outer = std::mem::replace(&mut self.deepest, self.depth);
         self.deepen()?;
+        self.depth += 1;
         let result = parse(self);
-        self.depth = depth;
+        self.depth -= 1;
+        self.deepest = self.deepest.max(outer);
         result
     }
 
