@@ -1,1 +1,101 @@
-//! The kapp deploy function.
+//! The deploy function that is compatible with kapp: either can take over the other's app without writing to it.
+//!
+//! A deploy reads the package (`package`), finds the app's record (`record`) and objects (`cluster`), works out
+//! the changes and their order (`plan`), and carries them out (`apply`).
+
+mod apply;
+mod call;
+mod cluster;
+mod config;
+mod delete;
+mod deploy;
+mod error;
+mod history;
+mod inspect;
+mod keys;
+mod mask;
+mod object;
+mod options;
+mod output;
+mod package;
+mod plan;
+mod ready;
+mod record;
+mod strategy;
+mod value;
+
+use std::sync::Arc;
+
+use pkgfn_kube::{Pool, Trust};
+use pkgfn_sdk::{Deploy, DeployRequest, Deployed, Function, Info, capability};
+
+use crate::call::Call;
+use crate::cluster::DiscoveryCache;
+use crate::options::Settings;
+pub use crate::options::{CommandOptions, Options};
+
+/// The function for one person's own process, whose kubeconfig may name files and commands.
+pub fn function() -> Function {
+    Function::deploy(Kapp::new(Trust::Local))
+}
+
+/// The function for a process that serves many tenants, whose kubeconfigs must hold their own credentials.
+pub fn shared_function() -> Function {
+    Function::deploy(Kapp::new(Trust::Shared))
+}
+
+/// All that outlives a call.
+struct Kapp {
+    connections: Pool,
+    discovery: Arc<DiscoveryCache>,
+}
+
+impl Kapp {
+    fn new(trust: Trust) -> Self {
+        Self { connections: Pool::new(trust), discovery: Arc::default() }
+    }
+
+    async fn run<F: Future<Output = error::Result<()>>>(
+        &self,
+        request: DeployRequest<Options>,
+        settings: fn(&Options) -> error::Result<Settings>,
+        command: impl FnOnce(Arc<Call>) -> F,
+    ) -> pkgfn_sdk::Result<Deployed> {
+        let settings = settings(&request.options).map_err(pkgfn_sdk::Error::new)?;
+        let connection = self.connections.connect(request.cluster()?).await?;
+        let cluster = connection.cluster;
+        let call = Call::new(request, settings, connection, self.discovery.clone());
+        command(Arc::new(call)).await.map_err(|error| {
+            // Whatever failed, the next try should not trip over an outdated view of the cluster's kinds.
+            self.discovery.expire(&cluster);
+            pkgfn_sdk::Error::new(error)
+        })?;
+        Ok(Deployed::default())
+    }
+}
+
+impl Deploy for Kapp {
+    type Options = Options;
+
+    fn info(&self) -> Info {
+        Info::new("kapp", env!("CARGO_PKG_VERSION")).capability(capability::CLUSTER).capability(capability::APPLY)
+    }
+
+    fn check(&self, options: &Options) -> pkgfn_sdk::Result<()> {
+        let settings = [Settings::for_deploy, Settings::for_delete, Settings::for_inspect];
+        pkgfn_sdk::Error::check(settings.iter().filter_map(|read| read(options).err()).map(pkgfn_sdk::Error::new))
+    }
+
+    async fn deploy(&self, mut request: DeployRequest<Options>) -> pkgfn_sdk::Result<Deployed> {
+        let yaml = request.yaml.take().unwrap_or_default();
+        self.run(request, Settings::for_deploy, |call| deploy::deploy(call, yaml)).await
+    }
+
+    async fn delete(&self, request: DeployRequest<Options>) -> pkgfn_sdk::Result<Deployed> {
+        self.run(request, Settings::for_delete, delete::delete).await
+    }
+
+    async fn inspect(&self, request: DeployRequest<Options>) -> pkgfn_sdk::Result<Deployed> {
+        self.run(request, Settings::for_inspect, inspect::inspect).await
+    }
+}

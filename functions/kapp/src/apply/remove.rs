@@ -1,0 +1,76 @@
+//! Deletes and orphans objects, but only while they are provably the app's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use tokio::time::{Instant, sleep};
+
+use super::Applier;
+use super::write::{CONFLICTS, Setback, Written};
+use crate::cluster::Kind;
+use crate::error::error;
+use crate::object::Live;
+use crate::{keys, ready, strategy};
+
+/// How long a replace holds its turn while the old object goes.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+impl Applier {
+    pub(super) async fn delete(&self, kind: &Kind, mut live: Arc<Live>) -> Written {
+        for _ in 0..CONFLICTS {
+            if live.is_terminating() {
+                return Ok(Some(live));
+            }
+            match self.call.api.delete(kind, &live).await {
+                Err(error) if error.is_conflict() => {}
+                outcome => return Ok(outcome?.map(Arc::new)),
+            }
+            // It changed after the plan was made, perhaps into another app's, or into one to keep.
+            match self.read_again(kind, &live).await?.filter(|latest| self.label.marks(latest)) {
+                None => return Ok(None),
+                Some(latest) if strategy::orphans(&latest)? => return self.orphan(kind, &latest).await.map(|()| None),
+                Some(latest) => live = Arc::new(latest),
+            }
+        }
+        Err(Setback::Blocked(error!("others keep changing it")))
+    }
+
+    pub(super) async fn orphan(&self, kind: &Kind, live: &Live) -> Result<(), Setback> {
+        let labels = Map::from_iter([(self.label.key.clone(), Value::Null), (keys::ORPHANED.to_owned(), "".into())]);
+        self.amend(kind, live, "labels", labels).await?;
+        Ok(())
+    }
+
+    /// Deletes `live` to make room for its replacement. False if it has changed, and needs another look.
+    pub(super) async fn clear_away(&self, kind: &Kind, live: &Arc<Live>) -> Result<bool, Setback> {
+        let mut left = match self.read_again(kind, live).await? {
+            Some(latest) if latest.is_terminating() => Some(latest),
+            Some(latest) if latest.label(&self.label.key) != live.label(&self.label.key) => return Ok(false),
+            Some(latest) => match self.call.api.delete(kind, &latest).await {
+                Err(error) if error.is_conflict() => return Ok(false),
+                outcome => outcome?,
+            },
+            None => None,
+        };
+        let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
+        while let Some(old) = left {
+            if start.elapsed() > PATIENCE {
+                return Err(Setback::Blocked(error!(
+                    "the old one is still there: {}",
+                    ready::terminating(&old).reason
+                )));
+            }
+            sleep(pause).await;
+            pause *= 2;
+            left = self.read_again(kind, live).await?;
+        }
+        Ok(true)
+    }
+
+    /// The same object as it is now, and not a namesake.
+    async fn read_again(&self, kind: &Kind, live: &Live) -> Result<Option<Live>, Setback> {
+        let latest = self.call.api.get(kind, &live.id.namespace, &live.id.name).await?;
+        Ok(latest.filter(|latest| latest.uid() == live.uid()))
+    }
+}

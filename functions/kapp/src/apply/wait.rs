@@ -1,0 +1,154 @@
+//! Waits for one object to be ready, or gone.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::{Applier, GRACE};
+use crate::cluster::{Kind, Sighting, query};
+use crate::error::Result;
+use crate::object::{Live, Object};
+use crate::plan::{Action, Change};
+use crate::ready::{self, Phase, State};
+use crate::{keys, mask};
+
+const SHOWN_PODS: usize = 3;
+
+/// Is told each state on the way.
+type Tell<'a> = &'a (dyn Fn(State) + Sync);
+
+impl Applier {
+    /// Waits from `current`, the object as it was last seen, and returns the final state.
+    pub(super) async fn wait(&self, change: &Change, current: Option<Arc<Live>>, tell: Tell<'_>) -> State {
+        let Some(current) = current else { return State::READY };
+        let outcome = match change.removes() {
+            true => self.until_gone(change, current, tell).await,
+            false => self.until_ready(&change.kind, current, tell).await,
+        };
+        let mut state = outcome.unwrap_or_else(|error| State::failed(error.0));
+        if state.phase == Phase::Failed {
+            state.reason = mask::scrub(crate::error::Error(state.reason), [change.subject()]).0;
+            state.reason += &self.explain_pods(change.subject()).await;
+        }
+        state
+    }
+
+    async fn until_ready(&self, kind: &Arc<Kind>, mut current: Arc<Live>, tell: Tell<'_>) -> Result<State> {
+        let mut feed = None;
+        let mut departed = false;
+        loop {
+            let state = self.judge(&current).await?;
+            if state.is_done() {
+                return Ok(state);
+            }
+            tell(state);
+            // A ReplicaSet can change without a word from its Deployment.
+            let must_poll = current.has(keys::MINIMUM_REPLICAS);
+            let feed = feed.get_or_insert_with(|| self.subscribe(kind, &current));
+            (current, departed) = loop {
+                match if departed { None } else { self.next_sighting(feed, must_poll).await } {
+                    Some(Sighting::Present(seen)) if is_newer(&seen, &current) => break (seen, false),
+                    // A Job that is deleted as it finishes is judged by its last state.
+                    Some(Sighting::Departed(seen)) if is_newer(&seen, &current) => break (seen, true),
+                    Some(_) => {}
+                    None => match self.call.api.get(kind, &current.id.namespace, &current.id.name).await? {
+                        Some(latest) => break (Arc::new(latest), false),
+                        None => return Ok(State::failed("It was deleted before it was ready")),
+                    },
+                }
+            };
+        }
+    }
+
+    async fn until_gone(&self, change: &Change, mut current: Arc<Live>, tell: Tell<'_>) -> Result<State> {
+        let mut feed = self.subscribe(&change.kind, &current);
+        loop {
+            tell(match change.action {
+                Action::Outlast { .. } if !current.is_terminating() => State::ongoing(format!(
+                    "Waiting for whatever made it to delete it (with the annotation {}, the app's delete does)",
+                    keys::OWNED_FOR_DELETION
+                )),
+                _ => ready::terminating(&current),
+            });
+            // The object existed before the feed began, so one that the feed does not have is gone.
+            let latest = match self.next_sighting(&mut feed, false).await {
+                Some(Sighting::Unknown) => continue,
+                Some(Sighting::Absent | Sighting::Departed(_)) => None,
+                Some(Sighting::Present(seen)) => Some(seen),
+                None => self.call.api.get(&change.kind, &current.id.namespace, &current.id.name).await?.map(Arc::new),
+            };
+            match latest.filter(|latest| latest.uid() == current.uid()) {
+                Some(latest) if is_newer(&latest, &current) => current = latest,
+                Some(_) => {}
+                None => return Ok(State::READY),
+            }
+        }
+    }
+
+    fn subscribe(&self, kind: &Arc<Kind>, object: &Live) -> watch::Receiver<Sighting> {
+        let mut feed = self.feeds.subscribe(kind, object);
+        feed.mark_changed();
+        feed
+    }
+
+    /// The next news, or `None` when it is time to ask the server because the feed does not see the object.
+    async fn next_sighting(&self, feed: &mut watch::Receiver<Sighting>, must_poll: bool) -> Option<Sighting> {
+        let in_sight = matches!(*feed.borrow(), Sighting::Present(_));
+        if in_sight && !must_poll {
+            feed.changed().await.ok()?;
+        } else {
+            timeout(self.call.settings.wait_interval, feed.changed()).await.ok()?.ok()?;
+        }
+        Some(feed.borrow_and_update().clone())
+    }
+
+    async fn judge(&self, live: &Arc<Live>) -> Result<State> {
+        let rule = ready::wait_rule(&self.config, live);
+        let lenient = self.call.settings.ignore_failing_apis;
+        if rule.is_some_and(|rule| rule.script.is_some()) {
+            let (config, live) = (self.config.clone(), live.clone());
+            return self.call.compute(move |_| Ok(ready::judge(&config, &live, lenient))).await;
+        }
+        let state = ready::judge(&self.config, live, lenient);
+        let settles_for_less = rule.is_none() && live.id.is("apps", "Deployment") && live.has(keys::MINIMUM_REPLICAS);
+        if state.is_done() || !settles_for_less || live.is_terminating() {
+            return Ok(state);
+        }
+        let sets = self.associated(&Kind::known("apps/v1", "ReplicaSet"), live).await?;
+        Ok(if sets.is_empty() {
+            state
+        } else {
+            ready::minimum_replicas(live, &sets.iter().map(|set| &set.object).collect::<Vec<_>>())
+        })
+    }
+
+    /// What is wrong with the Pods of a workload, to append to its own reason.
+    pub(super) async fn explain_pods(&self, workload: &Object) -> String {
+        if !matches!(workload.id.group(), "apps" | "batch") || workload.has(keys::DISABLE_ASSOCIATED_WAIT) {
+            return String::new();
+        }
+        let Ok(Ok(pods)) = timeout(GRACE, self.associated(&Kind::known("v1", "Pod"), workload)).await else {
+            return String::new();
+        };
+        let unready = pods.iter().map(|pod| (pod, ready::pod(pod))).filter(|(_, state)| state.phase != Phase::Ready);
+        unready.take(SHOWN_PODS).map(|(pod, state)| format!("; pod/{}: {}", pod.id.name, state.reason)).collect()
+    }
+
+    async fn associated(&self, kind: &Kind, parent: &Object) -> Result<Vec<Live>> {
+        let association = parent.label(keys::ASSOCIATION).map_or_else(|| parent.id.association(), str::to_owned);
+        let selector = query("labelSelector", format_args!("{}={association}", keys::ASSOCIATION));
+        match self.call.api.list(kind, &parent.id.namespace, &selector).await {
+            Err(error) if error.is_forbidden() => Ok(Vec::new()),
+            listing => Ok(listing?.objects),
+        }
+    }
+}
+
+/// A feed can lag behind the answer to a write, and the state before an update must not pass for ready.
+fn is_newer(seen: &Live, current: &Live) -> bool {
+    match (seen.resource_version().parse::<u128>(), current.resource_version().parse::<u128>()) {
+        (Ok(seen), Ok(current)) => seen > current,
+        _ => seen.metadata("generation").as_i64() >= current.metadata("generation").as_i64(),
+    }
+}

@@ -1,0 +1,286 @@
+//! Creates and updates objects, and leaves on each the history that kapp expects.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::Applier;
+use crate::cluster::{ApiError, Kind, Patch};
+use crate::error::{Error, Result, error};
+use crate::object::{Live, Object};
+use crate::plan::{Action, Change, Verdict, compare};
+use crate::strategy::{CreateStrategy, UpdateStrategy};
+use crate::value::{child_map, same, take};
+use crate::{history, keys};
+
+/// How many times a write is worked out again because somebody else wrote first.
+pub(super) const CONFLICTS: usize = 10;
+
+pub enum Setback {
+    /// Worth trying again until the apply timeout.
+    Blocked(Error),
+    Failed(Error),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<ApiError> for Setback {
+    fn from(error: ApiError) -> Self {
+        // A new CRD is served a moment after it is established, and later still by other API servers.
+        let unserved = error.is_not_found() && error.reason.is_empty()
+            || error.message.contains("could not find the requested resource");
+        if unserved || error.is_webhook_down() { Self::Blocked(error.into()) } else { Self::Failed(error.into()) }
+    }
+}
+
+/// The object as it is after a write, unless it is gone.
+pub(super) type Written = Result<Option<Arc<Live>>, Setback>;
+
+/// What to try next for an object that should exist.
+enum Move {
+    Create,
+    Update {
+        live: Arc<Live>,
+        update: Arc<Object>,
+        strategy: UpdateStrategy,
+    },
+    /// Somebody else wrote first: read the object and think again.
+    Reconsider,
+    Done(Arc<Live>),
+}
+
+impl Applier {
+    pub(super) async fn write(&self, change: &Change) -> Written {
+        let kind = &*change.kind;
+        match &change.action {
+            Action::Create { applied, strategy } => self.upsert(kind, applied, *strategy, Move::Create).await,
+            Action::Update { applied, live, update, strategy } => {
+                let first = Move::Update { live: live.clone(), update: update.clone(), strategy: *strategy };
+                self.upsert(kind, applied, CreateStrategy::OrUpdateOrNoop, first).await
+            }
+            Action::Seal { applied, live } => Ok(Some(self.seal(kind, applied, live.clone()).await?)),
+            Action::Expect { applied } => match self.call.api.get(kind, &applied.id.namespace, &applied.id.name).await?
+            {
+                Some(live) => Ok(Some(Arc::new(live))),
+                None => Err(Setback::Blocked(error!("it does not exist yet"))),
+            },
+            Action::Keep { live, .. } | Action::Outlast { live } => Ok(Some(live.clone())),
+            Action::Delete { live } => self.delete(kind, live.clone()).await,
+            Action::Orphan { live } => self.orphan(kind, live).await.map(|()| None),
+        }
+    }
+
+    async fn upsert(&self, kind: &Kind, applied: &Arc<Object>, on_clash: CreateStrategy, mut next: Move) -> Written {
+        for _ in 0..2 * CONFLICTS {
+            next = match next {
+                Move::Done(live) => return Ok(Some(live)),
+                Move::Create => self.create(kind, applied).await?,
+                Move::Update { live, update, strategy } => self.update(kind, applied, live, &update, strategy).await?,
+                Move::Reconsider => self.reconsider(kind, applied, on_clash).await?,
+            };
+        }
+        Err(Setback::Blocked(error!("others keep changing it")))
+    }
+
+    async fn create(&self, kind: &Kind, applied: &Arc<Object>) -> Result<Move, Setback> {
+        let seal =
+            if self.expects_no_defaults(applied) { Some(self.seal_without_defaults(applied).await?) } else { None };
+        let sent = stamped(applied, applied, seal);
+        let settings = &self.call.settings;
+        // An apply would overwrite what a create would find in its way, so it needs the search for that to have run.
+        let searched = settings.find_unlabelled && !applied.id.is_generated() && !applied.has(keys::VERSIONED);
+        let saved = match settings.server_side_apply && searched {
+            true => self.apply_server_side(kind, applied, sent, false).await,
+            false => self.call.api.create(kind, &sent).await,
+        };
+        match saved {
+            Ok(saved) => Ok(Move::Done(self.seal(kind, applied, Arc::new(saved)).await?)),
+            Err(error) if error.is_already_exists() => Ok(Move::Reconsider),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn update(
+        &self,
+        kind: &Kind,
+        applied: &Arc<Object>,
+        live: Arc<Live>,
+        update: &Object,
+        strategy: UpdateStrategy,
+    ) -> Result<Move, Setback> {
+        match strategy {
+            UpdateStrategy::Skip => return Ok(Move::Done(live)),
+            UpdateStrategy::Replace => {}
+            UpdateStrategy::Update | UpdateStrategy::OrReplace => {
+                match self.send_update(kind, applied, &live, update, false).await {
+                    Ok(saved) => return Ok(Move::Done(self.seal(kind, applied, Arc::new(saved)).await?)),
+                    Err(error) if error.is_conflict() || error.is_not_found() && !error.reason.is_empty() => {
+                        return Ok(Move::Reconsider);
+                    }
+                    Err(error) if error.is_invalid() && strategy == UpdateStrategy::OrReplace => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        Ok(if self.clear_away(kind, &live).await? { Move::Create } else { Move::Reconsider })
+    }
+
+    async fn send_update(
+        &self,
+        kind: &Kind,
+        applied: &Object,
+        live: &Live,
+        update: &Object,
+        dry_run: bool,
+    ) -> Result<Live, ApiError> {
+        // The server will most likely add the same defaults as last time, and then one write is enough.
+        let sent = stamped(applied, update, Some(live.seal.clone().unwrap_or_else(|| "0".repeat(32))));
+        match (self.call.settings.server_side_apply, dry_run) {
+            (true, true) => self.apply_server_side(kind, applied, sent, true).await,
+            (true, false) => self.update_server_side(kind, applied, live, sent).await,
+            (false, _) => self.call.api.update(kind, &sent, if dry_run { "dryRun=All" } else { "" }).await,
+        }
+    }
+
+    async fn reconsider(&self, kind: &Kind, applied: &Arc<Object>, on_clash: CreateStrategy) -> Result<Move, Setback> {
+        let Some(live) = self.call.api.get(kind, &applied.id.namespace, &applied.id.name).await? else {
+            return Ok(Move::Create);
+        };
+        if on_clash == CreateStrategy::Create && !self.label.marks(&live) {
+            return Err(
+                error!("it already exists; to adopt it, set {} to fallback-on-update", keys::CREATE_STRATEGY).into()
+            );
+        }
+        let live = Arc::new(live);
+        let shared = (self.config.clone(), applied.clone(), live.clone());
+        let verdict = self.call.compute(move |call| compare(&shared.0, &call.settings, &shared.1, &shared.2)).await?;
+        match verdict {
+            Verdict::Noop if on_clash == CreateStrategy::OrUpdate => {
+                Err(error!("a rebase rule made it a noop, which needs the create strategy fallback-on-update-or-noop")
+                    .into())
+            }
+            Verdict::Same | Verdict::Noop => Ok(Move::Done(live)),
+            Verdict::Unsealed => Ok(Move::Done(self.seal(kind, applied, live).await?)),
+            Verdict::Differs { update, .. } => {
+                if let Some(objection) = crate::deploy::objection(&self.call, &self.label, &live, &[]) {
+                    return Err(Error(objection).into());
+                }
+                let strategy = UpdateStrategy::of(&update, self.call.settings.update_strategy)?;
+                Ok(Move::Update { live, update, strategy })
+            }
+        }
+    }
+
+    /// Makes the seal of `saved` true, and its identity too, which is unknown before the server generates a name.
+    async fn seal(&self, kind: &Kind, applied: &Arc<Object>, saved: Arc<Live>) -> Result<Arc<Live>, Setback> {
+        let mut annotations = Map::new();
+        if saved.identity != Some(saved.id.identity()) {
+            annotations.insert(keys::IDENTITY.to_owned(), saved.id.identity().into());
+        }
+        if saved.original.is_some() {
+            let shared = (self.config.clone(), saved.clone(), applied.clone());
+            let seal = self.call.compute(move |_| history::seal(&shared.0, &shared.1, &shared.2)).await?;
+            if saved.seal.as_ref() != Some(&seal) {
+                annotations.insert(keys::SEAL.to_owned(), seal.into());
+            }
+        }
+        if annotations.is_empty() {
+            return Ok(saved);
+        }
+        Ok(self.amend(kind, &saved, "annotations", annotations).await?.map_or(saved, Arc::new))
+    }
+
+    /// Sets, or with null removes, some labels or annotations of `live`, unless it has gone.
+    pub(super) async fn amend(
+        &self,
+        kind: &Kind,
+        live: &Live,
+        field: &str,
+        entries: Map<String, Value>,
+    ) -> Result<Option<Live>, ApiError> {
+        let (api, id, manager) = (&self.call.api, &live.id, "fieldManager=pkgfn-history");
+        let mut patch = json!({"metadata": {field: entries}});
+        if !live.uid().is_empty() {
+            patch["metadata"]["uid"] = live.uid().into();
+        }
+        let mut outcome = api.patch(kind, id, Patch::Merge, &patch, manager).await;
+        // Accounts that were set up for kapp may be able to update but not to patch.
+        for _ in 0..CONFLICTS {
+            if !outcome.as_ref().is_err_and(|error| error.is_forbidden() || error.is_conflict() || error.code == 405) {
+                break;
+            }
+            let Some(latest) =
+                api.get(kind, &id.namespace, &id.name).await?.filter(|latest| latest.uid() == live.uid())
+            else {
+                return Ok(None);
+            };
+            let mut object = latest.into_stored();
+            let map = child_map(object.metadata_mut(), field);
+            for (key, value) in &entries {
+                if value.is_null() { drop(take(map, key)) } else { map[key] = value.clone() }
+            }
+            outcome = api.update(kind, &object, manager).await;
+            if outcome.as_ref().is_err_and(ApiError::is_forbidden) {
+                break;
+            }
+        }
+        match outcome {
+            Err(error) if error.is_not_found() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Whether to send a seal with the create, and so save a write. A wrong guess is put right at once, but after a
+    /// crash in between, it must lead to nothing worse than a plain update.
+    fn expects_no_defaults(&self, applied: &Object) -> bool {
+        let plain = matches!(
+            (applied.id.group(), applied.id.kind.as_str()),
+            ("", "ConfigMap" | "Secret" | "ServiceAccount") | ("rbac.authorization.k8s.io", _)
+        );
+        let strategy = UpdateStrategy::of(applied, self.call.settings.update_strategy);
+        plain && !applied.has(keys::VERSIONED) && matches!(strategy, Ok(UpdateStrategy::Update))
+    }
+
+    async fn seal_without_defaults(&self, applied: &Arc<Object>) -> Result<String> {
+        let (config, applied) = (self.config.clone(), applied.clone());
+        self.call
+            .compute(move |_| {
+                let mut expected = Object::clone(&applied);
+                child_map(expected.metadata_mut(), "annotations");
+                // A package's rule may need what only the server can fill in.
+                Ok(history::seal(&config, &expected, &applied).unwrap_or_default())
+            })
+            .await
+    }
+
+    /// Asks the server whether an update would change anything, where no original can say so.
+    pub async fn is_only_defaults(&self, change: &Change) -> bool {
+        let Action::Update { applied, live, update, strategy } = &change.action else { return false };
+        // An aggregated API might ignore `dryRun`, and only the name of its group could tell it from a CRD.
+        let askable = *strategy != UpdateStrategy::Skip && !applied.id.is_custom() && !live.is_terminating();
+        let as_deployed = live.original.is_none() && live.identity == Some(applied.id.identity());
+        if !askable || !as_deployed || history::original(applied, update).is_some() {
+            return false;
+        }
+        self.send_update(&change.kind, applied, live, update, true)
+            .await
+            .is_ok_and(|result| same(&result.body, &live.body))
+    }
+}
+
+/// `object` with the annotations that mark it as deployed from `applied`.
+fn stamped(applied: &Object, object: &Object, seal: Option<String>) -> Object {
+    let mut sent = object.clone();
+    if let Some(original) = history::original(applied, object) {
+        sent.annotate(keys::ORIGINAL, original);
+        if let Some(seal) = seal {
+            sent.annotate(keys::SEAL, seal);
+        }
+    }
+    sent.annotate(keys::IDENTITY, object.id.identity());
+    sent
+}

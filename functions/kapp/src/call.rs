@@ -1,0 +1,66 @@
+//! What every part of one deploy, delete or inspect shares.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pkgfn_kube::{Connection, Fingerprint};
+use pkgfn_sdk::{Context, DeployRequest, Target};
+use tokio::time::Instant;
+
+use crate::cluster::{Api, DiscoveryCache};
+use crate::error::{Result, error};
+use crate::options::{Options, Settings};
+use crate::output::Output;
+
+/// The time kept back from the call's deadline, to say what was not ready and to close the record.
+const WIND_DOWN: Duration = Duration::from_secs(5);
+
+pub struct Call {
+    pub settings: Settings,
+    pub target: Target,
+    pub api: Api,
+    pub output: Arc<Output>,
+    pub cluster: Fingerprint,
+    pub discovery: Arc<DiscoveryCache>,
+    /// When to give up applying and waiting.
+    pub deadline: Instant,
+    context: Context,
+}
+
+impl Call {
+    pub fn new(
+        request: DeployRequest<Options>,
+        mut settings: Settings,
+        connection: Connection,
+        discovery: Arc<DiscoveryCache>,
+    ) -> Self {
+        let DeployRequest { context, mut target, dry_run, .. } = request;
+        settings.dry_run |= dry_run;
+        settings.show_diffs |= dry_run;
+        if target.default_namespace.is_empty() {
+            connection.client.default_namespace().clone_into(&mut target.default_namespace);
+        }
+        if target.record_namespace.is_empty() {
+            target.record_namespace.clone_from(&target.default_namespace);
+        }
+        let output = Arc::new(Output::new(context.report.clone(), dry_run));
+        let api = Api::new(connection.client, &settings, output.clone());
+        let deadline = Instant::from_std(context.deadline);
+        let deadline = deadline - WIND_DOWN.min(deadline.duration_since(Instant::now()) / 4);
+        Self { settings, target, api, output, cluster: connection.cluster, discovery, deadline, context }
+    }
+
+    /// Runs work that is long, or that may run a package's ytt rules, where it holds up no other call.
+    pub async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let call = self.clone();
+        self.context.blocking(move || Ok(work(&call))).await.map_err(|cause| error!("{cause}"))?
+    }
+
+    /// For work in [`Call::compute`] to call between objects.
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.context.cancellation.check().map_err(|cause| error!("{cause}"))
+    }
+}

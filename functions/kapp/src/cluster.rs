@@ -1,0 +1,15 @@
+//! Talking to the API server.
+
+mod api;
+mod catalog;
+mod discovery;
+mod feed;
+mod survey;
+mod transport;
+
+pub use self::api::{Kind, Patch, query};
+pub use self::catalog::Catalog;
+pub use self::discovery::DiscoveryCache;
+pub use self::feed::{Feeds, Sighting};
+pub use self::survey::{Found, Scope, Survey};
+pub use self::transport::{Api, ApiError};

@@ -1,0 +1,264 @@
+//! Reads a package's `Config` documents.
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::path::Step;
+use super::{Config, Matcher, Ordering, Path, Rebase, Reference, Rule, Script, Source, Wait, WaitCondition};
+use crate::error::{Error, Result, error};
+
+pub const API_VERSION: &str = "kapp.k14s.io/v1alpha1";
+
+/// The version of kapp that `minimumRequiredVersion` is checked against.
+const KAPP_VERSION: semver::Version = semver::Version::new(0, 60, 0);
+
+impl Config {
+    /// Adds the rules of one `Config` document.
+    pub fn add(&mut self, document: &Value) -> Result<()> {
+        let root = Node { value: document, place: String::new() };
+        let (api_version, kind) = (root.get("apiVersion").text()?, root.get("kind").text()?);
+        if api_version != API_VERSION || kind != "Config" {
+            return Err(error!("expected a Config of {API_VERSION}, but found kind `{kind}` of `{api_version}`"));
+        }
+        check_version(&root.get("minimumRequiredVersion"))?;
+
+        for rule in root.get("rebaseRules").list()? {
+            let matcher = matchers(&rule.get("resourceMatchers"))?;
+            self.rebase.extend(rebase(&rule)?.into_iter().map(|action| Rule { matcher: matcher.clone(), action }));
+        }
+        let at_path = |name| rules(&root.get(name), |rule| path(&rule.get("path")));
+        self.ownership_labels.extend(at_path("ownershipLabelRules")?);
+        self.label_scoping.extend(at_path("labelScopingRules")?);
+        self.masks.extend(at_path("diffMaskRules")?);
+        // kapp ignores the matchers of exclusion rules, and the seals that it wrote depend on that.
+        let paths = |name| at_path(name).map(|rules| rules.into_iter().map(|rule| rule.action));
+        self.unsealed_fields.extend(paths("diffAgainstLastAppliedFieldExclusionRules")?);
+        self.ignored_fields.extend(paths("diffAgainstExistingFieldExclusionRules")?);
+
+        self.wait.extend(rules(&root.get("waitRules"), wait)?);
+        self.templates.extend(rules(&root.get("templateRules"), |rule| {
+            rules(&rule.get("affectedResources").get("objectReferences"), reference)
+        })?);
+        self.change_groups.extend(rules(&root.get("changeGroupBindings"), |rule| rule.get("name").text())?);
+        self.change_rules.extend(rules(&root.get("changeRuleBindings"), |rule| {
+            Ok(Ordering { rules: rule.get("rules").texts()?, optional: rule.get("ignoreIfCyclical").flag()? })
+        })?);
+
+        let labels = root.get("additionalLabels");
+        for (key, value) in labels.value.as_object().into_iter().flatten() {
+            self.additional_labels.insert(key.clone(), labels.child(key, value).text()?);
+        }
+        Ok(())
+    }
+}
+
+/// A value in a `Config`, and where it is. As in kapp, keys are case-insensitive and unknown ones are ignored.
+struct Node<'a> {
+    value: &'a Value,
+    place: String,
+}
+
+impl<'a> Node<'a> {
+    fn child(&self, key: &str, value: &'a Value) -> Self {
+        Self { value, place: if self.place.is_empty() { key.to_owned() } else { format!("{}.{key}", self.place) } }
+    }
+
+    fn get(&self, key: &str) -> Self {
+        let found = self.value.as_object().into_iter().flatten().find(|(name, _)| name.eq_ignore_ascii_case(key));
+        self.child(key, found.map_or(&Value::Null, |(_, value)| value))
+    }
+
+    fn find(&self, key: &str) -> Option<Self> {
+        Some(self.get(key)).filter(|node| !node.value.is_null())
+    }
+
+    fn expected(&self, what: &str) -> Error {
+        error!("{}: expected {what}", self.place)
+    }
+
+    fn list(&self) -> Result<Vec<Self>> {
+        let item = |(index, value)| Self { value, place: format!("{}[{index}]", self.place) };
+        match self.value {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),
+            _ => Err(self.expected("a list")),
+        }
+    }
+
+    fn text(&self) -> Result<String> {
+        match self.value {
+            Value::Null => Ok(String::new()),
+            Value::String(text) => Ok(text.clone()),
+            Value::Bool(_) | Value::Number(_) => Ok(self.value.to_string()),
+            _ => Err(self.expected("a string")),
+        }
+    }
+
+    fn texts(&self) -> Result<Vec<String>> {
+        self.list()?.iter().map(Self::text).collect()
+    }
+
+    fn flag(&self) -> Result<bool> {
+        if self.value.is_null() {
+            Ok(false)
+        } else {
+            self.value.as_bool().ok_or_else(|| self.expected("true or false"))
+        }
+    }
+}
+
+fn check_version(node: &Node) -> Result<()> {
+    let wanted = node.text()?;
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let range =
+        semver::VersionReq::parse(&format!(">={wanted}")).map_err(|_| node.expected("a version like 0.29.0"))?;
+    if range.matches(&KAPP_VERSION) {
+        return Ok(());
+    }
+    Err(error!(
+        "the package needs kapp {wanted} (minimumRequiredVersion), but this function matches kapp {KAPP_VERSION}"
+    ))
+}
+
+fn rules<T>(list: &Node, action: impl Fn(&Node) -> Result<T>) -> Result<Vec<Rule<T>>> {
+    let rule = |node: &Node| Ok(Rule { matcher: matchers(&node.get("resourceMatchers"))?, action: action(node)? });
+    list.list()?.iter().map(rule).collect()
+}
+
+fn matchers(list: &Node) -> Result<Matcher> {
+    Ok(Matcher::Any(matcher_list(list)?))
+}
+
+fn matcher_list(list: &Node) -> Result<Vec<Matcher>> {
+    list.list()?.iter().map(matcher).collect()
+}
+
+fn matcher(node: &Node) -> Result<Matcher> {
+    for (name, value) in node.value.as_object().into_iter().flatten() {
+        let body = node.child(name, value);
+        let field = |key| body.get(key).text();
+        return Ok(match name.to_ascii_lowercase().trim_end_matches("matcher") {
+            "all" => Matcher::EVERYTHING,
+            "any" => matchers(&body.get("matchers"))?,
+            "and" => Matcher::All(matcher_list(&body.get("matchers"))?),
+            "not" => Matcher::Not(Box::new(matcher(&body.get("matcher"))?)),
+            "apigroupkind" => Matcher::GroupKind { group: field("apiGroup")?, kind: field("kind")? },
+            "apiversionkind" => Matcher::VersionKind { api_version: field("apiVersion")?, kind: field("kind")? },
+            "kindnamespacename" => {
+                Matcher::Named { kind: field("kind")?, namespace: field("namespace")?, name: field("name")? }
+            }
+            "hasannotation" => Matcher::Annotated(body.get("keys").texts()?),
+            "hasnamespace" => Matcher::Namespaced(body.get("names").texts()?),
+            "customresource" => Matcher::Custom,
+            "emptyfield" => Matcher::EmptyField(path(&body.get("path"))?),
+            _ => continue,
+        });
+    }
+    Err(node.expected("a matcher, such as allMatcher, apiVersionKindMatcher or kindNamespaceNameMatcher"))
+}
+
+fn path(node: &Node) -> Result<Path> {
+    let steps = node.list()?.iter().map(step).collect::<Result<Vec<_>>>()?;
+    if steps.is_empty() { Err(node.expected("a path, such as [spec, replicas]")) } else { Ok(Path(steps)) }
+}
+
+fn step(node: &Node) -> Result<Step> {
+    if let Some(key) = node.value.as_str() {
+        Ok(Step::Key(key.to_owned()))
+    } else if let Some(pattern) = node.find("regex") {
+        Regex::new(&pattern.text()?).map(Step::Pattern).map_err(|cause| error!("{}: {cause}", pattern.place))
+    } else if node.find("allIndexes").is_some() {
+        Ok(Step::Each)
+    } else {
+        let index = node.get("index").value.as_u64().and_then(|index| usize::try_from(index).ok());
+        index.map(Step::Index).ok_or_else(|| node.expected("a key, {index: N}, {allIndexes: true} or {regex: R}"))
+    }
+}
+
+fn rebase(rule: &Node) -> Result<Vec<Rebase>> {
+    let paths = match (rule.find("ytt"), rule.find("path"), rule.find("paths")) {
+        (Some(ytt), None, None) => return Ok(vec![Rebase::Overlay(script(&ytt, "overlayContractV1", "overlay.yml")?)]),
+        (None, Some(one), None) => vec![path(&one)?],
+        (None, None, Some(many)) => many.list()?.iter().map(path).collect::<Result<_>>()?,
+        _ => return Err(rule.expected("exactly one of path, paths and ytt")),
+    };
+    let source = |node: &Node| match node.text()?.as_str() {
+        "new" => Ok(Some(Source::New)),
+        "existing" => Ok(Some(Source::Existing)),
+        _ => Ok(None),
+    };
+    let sources =
+        rule.get("sources").list()?.iter().filter_map(|node| source(node).transpose()).collect::<Result<Vec<_>>>()?;
+    match rule.get("type").text()?.as_str() {
+        "copy" => Ok(paths.into_iter().map(|path| Rebase::Copy(path, sources.clone())).collect()),
+        "remove" => Ok(paths.into_iter().map(Rebase::Remove).collect()),
+        _ => Err(rule.get("type").expected("copy or remove")),
+    }
+}
+
+fn script(ytt: &Node, contract: &str, file: &str) -> Result<Script> {
+    let source =
+        ytt.get(contract).find(file).ok_or_else(|| ytt.expected(&format!("{contract} with the key {file}")))?;
+    Ok(Script::new(source.text()?))
+}
+
+fn wait(rule: &Node) -> Result<Wait> {
+    let condition = |node: &Node| {
+        Ok(WaitCondition {
+            kind: node.get("type").text()?,
+            status: node.get("status").text()?,
+            success: node.get("success").flag()?,
+            failure: node.get("failure").flag()?,
+            unblocks: node.get("unblockChanges").flag()?,
+            observed_generation: node.get("supportsObservedGeneration").flag()?,
+        })
+    };
+    Ok(Wait {
+        observed_generation: rule.get("supportsObservedGeneration").flag()?,
+        conditions: rule.get("conditionMatchers").list()?.iter().map(condition).collect::<Result<_>>()?,
+        script: rule.find("ytt").map(|ytt| script(&ytt, "funcContractV1", "resource.star")).transpose()?,
+    })
+}
+
+fn reference(rule: &Node) -> Result<Reference> {
+    let name_key = Some(rule.get("nameKey").text()?).filter(|key| !key.is_empty());
+    // With no path, the reference is the object itself.
+    let path = Path(rule.get("path").list()?.iter().map(step).collect::<Result<_>>()?);
+    Ok(Reference { path, name_key: name_key.unwrap_or_else(|| "name".to_owned()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::from_yaml;
+
+    fn add(rules: &str) -> Result<Config> {
+        let mut config = Config::default();
+        config.add(&from_yaml(&format!("apiVersion: {API_VERSION}\nkind: Config\n{rules}"))?)?;
+        Ok(config)
+    }
+
+    #[test]
+    fn errors_name_the_place() {
+        for (rules, message) in [
+            ("rebaseRules: [{path: [a], type: move}]", "rebaseRules[0].type: expected copy or remove"),
+            ("rebaseRules: [{type: copy}]", "rebaseRules[0]: expected exactly one of"),
+            ("rebaseRules: [{ytt: {other: {}}}]", "rebaseRules[0].ytt: expected overlayContractV1"),
+            ("waitRules: [{resourceMatchers: [{}]}]", "waitRules[0].resourceMatchers[0]: expected a matcher"),
+            ("diffMaskRules: [{path: [a, 1]}]", "diffMaskRules[0].path[1]: expected a key"),
+            ("minimumRequiredVersion: v0.1.0", "minimumRequiredVersion: expected a version"),
+            ("minimumRequiredVersion: 0.99.0", "the package needs kapp 0.99.0"),
+        ] {
+            let error = add(rules).unwrap_err().0;
+            assert!(error.starts_with(message), "{error}");
+        }
+    }
+
+    #[test]
+    fn reads_as_loosely_as_kapp() {
+        let config = add("minimumRequiredVersion: 0.29\nnew: 1\nRebaseRules: [{Paths: [[a], [b]], type: remove}]");
+        assert_eq!(config.unwrap().rebase.len(), 2);
+    }
+}

@@ -1,0 +1,184 @@
+//! Paths into an object, and the edits that rules make along them.
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use crate::value::take;
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Key(String),
+    /// Every key that matches.
+    Pattern(Regex),
+    Index(usize),
+    /// Every element of a list.
+    Each,
+}
+
+impl Step {
+    fn picks_key(&self, key: &str) -> bool {
+        match self {
+            Step::Key(wanted) => wanted == key,
+            Step::Pattern(pattern) => pattern.is_match(key),
+            Step::Index(_) | Step::Each => false,
+        }
+    }
+
+    fn picks_index(&self, index: usize) -> bool {
+        matches!(self, Step::Each) || matches!(self, Step::Index(wanted) if *wanted == index)
+    }
+
+    fn is_list_step(&self) -> bool {
+        matches!(self, Step::Index(_) | Step::Each)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Path(pub Vec<Step>);
+
+impl Path {
+    /// A path from steps that spaces separate; `*` is every element of a list.
+    pub fn of(steps: &str) -> Self {
+        Self(steps.split(' ').map(|step| if step == "*" { Step::Each } else { Step::Key(step.to_owned()) }).collect())
+    }
+
+    /// Calls `visit` with each value that the path reaches.
+    pub fn visit(&self, root: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+        walk(&self.0, root, visit);
+    }
+
+    /// Whether the path reaches nothing but nulls, empty lists and empty maps.
+    pub fn is_empty_in(&self, root: &Value) -> bool {
+        is_empty(&self.0, root)
+    }
+
+    pub fn remove(&self, root: &mut Value) {
+        let Some((last, parents)) = self.0.split_last() else { return };
+        walk(parents, root, &mut |parent| match (last, parent) {
+            (Step::Key(key), parent) => drop(take(parent, key)),
+            (_, Value::Object(map)) => map.retain(|key, _| !last.picks_key(key)),
+            _ => {}
+        });
+    }
+
+    /// Makes the maps along the path. A path through a list makes none, since it could not make the list.
+    pub fn make(&self, root: &mut Value) {
+        if !self.0.iter().all(|step| matches!(step, Step::Key(_))) {
+            return;
+        }
+        let mut current = root;
+        for step in &self.0 {
+            let (Step::Key(key), Value::Object(map)) = (step, current) else { return };
+            current = map.entry(key).or_insert(Value::Null);
+            if current.is_null() {
+                *current = Value::Object(Map::new());
+            }
+        }
+    }
+
+    /// Sets each place that the path reaches from the first of `sources` that has it.
+    pub fn copy(&self, target: &mut Value, sources: &[&Value]) {
+        copy(&self.0, target, sources);
+    }
+}
+
+fn walk(steps: &[Step], value: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+    let Some((step, rest)) = steps.split_first() else { return visit(value) };
+    match (step, value) {
+        (Step::Key(key), Value::Object(map)) => map.get_mut(key).into_iter().for_each(|child| walk(rest, child, visit)),
+        (_, Value::Object(map)) => {
+            map.iter_mut().filter(|(key, _)| step.picks_key(key)).for_each(|(_, child)| walk(rest, child, visit));
+        }
+        (_, Value::Array(items)) => {
+            let picked = items.iter_mut().enumerate().filter(|(index, _)| step.picks_index(*index));
+            picked.for_each(|(_, child)| walk(rest, child, visit));
+        }
+        _ => {}
+    }
+}
+
+fn is_empty(steps: &[Step], value: &Value) -> bool {
+    match (steps.split_first(), value) {
+        (_, Value::Null) => true,
+        (None, Value::Array(items)) => items.is_empty(),
+        (None, Value::Object(map)) => map.is_empty(),
+        (Some((step, rest)), Value::Object(map)) if !step.is_list_step() => {
+            map.iter().all(|(key, child)| !step.picks_key(key) || is_empty(rest, child))
+        }
+        (Some((step, rest)), Value::Array(items)) if step.is_list_step() => {
+            items.iter().enumerate().all(|(index, child)| !step.picks_index(index) || is_empty(rest, child))
+        }
+        _ => false,
+    }
+}
+
+fn copy(steps: &[Step], target: &mut Value, sources: &[&Value]) {
+    let Some((step, rest)) = steps.split_first() else { return };
+    match (step, target) {
+        (Step::Key(key), Value::Object(map)) => copy_key(key, rest, map, sources),
+        (Step::Pattern(_), Value::Object(map)) => {
+            let keys = sources.iter().filter_map(|source| source.as_object()).flat_map(Map::keys);
+            keys.filter(|key| step.picks_key(key)).for_each(|key| copy_key(key, rest, map, sources));
+        }
+        (_, Value::Array(items)) => {
+            for (index, item) in items.iter_mut().enumerate().filter(|(index, _)| step.picks_index(*index)) {
+                copy(rest, item, &sources.iter().filter_map(|source| source.get(index)).collect::<Vec<_>>());
+            }
+        }
+        _ => {}
+    }
+}
+
+fn copy_key(key: &str, rest: &[Step], target: &mut Map<String, Value>, sources: &[&Value]) {
+    let sources: Vec<&Value> = sources.iter().filter_map(|source| source.get(key)).collect();
+    let Some(&preferred) = sources.first() else { return };
+    if rest.is_empty() {
+        target.insert(key.to_owned(), preferred.clone());
+    } else if let Some(child) = target.get_mut(key).filter(|child| !child.is_null()) {
+        copy(rest, child, &sources);
+    } else {
+        // A missing parent appears only if something lands in it.
+        let mut made = Value::Object(Map::new());
+        copy(rest, &mut made, &sources);
+        if !is_empty(&[], &made) {
+            target.insert(key.to_owned(), made);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn copies_from_the_first_source_that_has_the_field() {
+        let new = json!({"hooks": [{"config": {"ca": "mine"}}, {}, {}]});
+        let existing = json!({"hooks": [{"config": {"ca": "a"}}, {"config": {"ca": "b"}}]});
+        let mut target = new.clone();
+        Path::of("hooks * config ca").copy(&mut target, &[&new, &existing]);
+        assert_eq!(target, json!({"hooks": [{"config": {"ca": "mine"}}, {"config": {"ca": "b"}}, {}]}));
+    }
+
+    #[test]
+    fn makes_no_parent_for_nothing() {
+        let mut target = json!({});
+        Path::of("spec a").copy(&mut target, &[&json!({"spec": {"b": 1}})]);
+        Path::of("spec list * a").copy(&mut target, &[&json!({"spec": {"list": [{"a": 1}]}})]);
+        Path::of("spec list * labels").make(&mut target);
+        assert_eq!(target, json!({}));
+    }
+
+    #[test]
+    fn a_pattern_copies_and_removes_keys() {
+        let path = Path(vec![Step::Key("data".into()), Step::Pattern(Regex::new("^a").unwrap())]);
+        let mut target = json!({});
+        path.copy(&mut target, &[&json!({"data": {"a1": 1, "a2": 2, "b": 3}})]);
+        assert_eq!(target, json!({"data": {"a1": 1, "a2": 2}}));
+        assert!(!path.is_empty_in(&target));
+        path.remove(&mut target);
+        assert_eq!(target, json!({"data": {}}));
+        assert!(path.is_empty_in(&target));
+    }
+}

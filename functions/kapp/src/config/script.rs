@@ -1,0 +1,53 @@
+//! A package's ytt rebase and wait rules. They see only the objects given to them, and no files.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::error::{Result, error};
+
+/// Calls the `is_done` of a wait rule.
+const WAIT_CALLER: &str = r#"#@ load("@ytt:data", "data")
+#@ load("resource.star", "is_done")
+state: #@ is_done(data.values)
+"#;
+
+/// The source of a rule, compiled when an object first matches it.
+#[derive(Clone)]
+pub struct Script {
+    source: String,
+}
+
+impl Script {
+    pub fn new(source: String) -> Self {
+        Self { source }
+    }
+
+    /// Runs an `overlayContractV1` rule over `current`.
+    pub fn overlay(&self, current: &Value, new: &Value, existing: &Value) -> Result<Value> {
+        let values = json!({"_current": current, "existing": existing, "new": new});
+        let result = self.run(&[("overlay.yml", &self.source)], vec![current.clone()], values);
+        match <[Value; 1]>::try_from(result.map_err(|cause| cause.at("ytt rebase rule"))?) {
+            Ok([object]) if object["metadata"].is_object() => Ok(object),
+            _ => Err(error!("ytt rebase rule: the overlay must leave exactly one resource")),
+        }
+    }
+
+    /// Runs a `funcContractV1` rule, and returns what its `is_done` does.
+    pub fn is_done(&self, object: &Value) -> Result<Value> {
+        let result =
+            self.run(&[("resource.star", &self.source), ("wait.yml", WAIT_CALLER)], Vec::new(), object.clone());
+        let documents = result.map_err(|cause| cause.at("ytt wait rule"))?;
+        Ok(documents.first().map(|document| document["state"].clone()).unwrap_or_default())
+    }
+
+    fn run(&self, _: &[(&str, &str)], _: Vec<Value>, _: Value) -> Result<Vec<Value>> {
+        Err(error!("ytt rules are not supported yet"))
+    }
+}
+
+impl fmt::Debug for Script {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Script")
+    }
+}

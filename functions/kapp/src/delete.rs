@@ -1,0 +1,89 @@
+//! Removes an app.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::apply::Applier;
+use crate::call::Call;
+use crate::cluster::{Catalog, Found, Scope, Survey};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::object::Live;
+use crate::plan::{Change, Plan};
+use crate::record::{Footprint, Record};
+use crate::{keys, strategy};
+
+pub async fn delete(call: Arc<Call>) -> Result<()> {
+    let Some(mut record) = Record::find(&call).await? else {
+        call.output.line(Record::absence(&call));
+        return Ok(());
+    };
+    // Controllers make objects of kinds that the record knows nothing of.
+    let scope = Scope { everywhere: true, ..record.scope(&call, &Footprint::default()) };
+    let Survey { objects, unread } =
+        Survey::take(&call, &mut Catalog::fresh(&call).await?, &record.label(), &scope).await?;
+    for kind in unread {
+        call.output.warn(format_args!("cannot list {} resources, so none is deleted", kind.kind));
+    }
+    let mut reach = record.spec.footprint();
+    objects.values().filter(|found| found.live.is_deployed()).for_each(|found| reach.add(&found.live.id));
+    let (doomed, spared): (Vec<_>, Vec<_>) =
+        objects.into_values().partition(|found| call.settings.filter.matches(&found.live));
+    if !spared.is_empty() {
+        call.output.line("The app will not be fully deleted, because a filter leaves out some of its resources");
+    }
+
+    let config = Arc::new(Config::defaults());
+    let applier = Applier::new(&call, config.clone(), record.label());
+    let (plan, spared) =
+        call.compute(move |call| Ok((Plan::new(call, &config, removals(call, doomed, &spared)?)?, spared))).await?;
+    if call.settings.dry_run {
+        return Ok(());
+    }
+
+    let attempt = record.begin(&call, "delete".to_owned(), reach).await?;
+    let outcome = applier.run(plan).await;
+    if outcome.is_err() || !spared.is_empty() {
+        let recorded = record.finish(&call, attempt, outcome.is_ok(), None).await;
+        return outcome.and(recorded);
+    }
+    // The record is gone already if it was in one of the app's own namespaces.
+    if record.reload(&call).await? {
+        check_nothing_is_left(&call, &record).await?;
+        record.delete(&call).await?;
+    }
+    Ok(())
+}
+
+fn is_owned(live: &Live) -> bool {
+    live.is_deployed() || live.has(keys::OWNED_FOR_DELETION)
+}
+
+fn removals(call: &Call, doomed: Vec<Found>, spared: &[Found]) -> Result<Vec<Change>> {
+    // What was made for an object that stays will stay too, so it is no use waiting for it.
+    let orphans = doomed.iter().filter(|found| strategy::orphans(&found.live).unwrap_or(false));
+    let staying = orphans.chain(spared).filter(|found| found.live.is_deployed());
+    let staying: HashSet<String> =
+        staying.filter_map(|found| Some(found.live.label(keys::ASSOCIATION)?.to_owned())).collect();
+    let mut changes = Vec::new();
+    for found in doomed {
+        let owned = is_owned(&found.live);
+        if owned || !found.live.label(keys::ASSOCIATION).is_some_and(|parent| staying.contains(parent)) {
+            changes.extend(Change::removal(call, found, owned)?);
+        }
+    }
+    Ok(changes)
+}
+
+/// Without its record, whatever a deploy added in the meantime could never be found again.
+async fn check_nothing_is_left(call: &Call, record: &Record) -> Result<()> {
+    // The app may just have deleted the server of one of its own APIs.
+    let scope = Scope { required: Default::default(), ..record.scope(call, &Footprint::default()) };
+    let survey = Survey::take(call, &mut Catalog::fresh(call).await?, &record.label(), &scope).await?;
+    let left = survey
+        .objects
+        .values()
+        .filter(|Found { kind, live }| kind.deletable && live.is_deployed() && !live.is_terminating());
+    let left: Vec<String> = left.map(|found| found.live.id.to_string()).collect();
+    Error::unless_empty("these were deployed during the delete; delete again", &left)
+}

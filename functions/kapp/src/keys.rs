@@ -1,0 +1,62 @@
+//! The labels and annotations that kapp defines.
+
+macro_rules! keys {
+    ($($name:ident = $key:literal;)*) => { $(pub const $name: &str = concat!("kapp.k14s.io/", $key);)* };
+}
+
+// Labels.
+keys! {
+    APP = "app";
+    ASSOCIATION = "association";
+    ORPHANED = "orphaned";
+    CONFIG = "config";
+    IS_APP = "is-app";
+    IS_CHANGE = "is-app-change";
+    CHANGE_APP_LABEL = "app-change-app-label";
+    CHANGE_APP_NAME = "app-change-app";
+}
+
+// Annotations that a deploy writes.
+keys! {
+    IDENTITY = "identity";
+    ORIGINAL = "original";
+    SEAL = "original-diff-md5";
+    DEBUG_DIFF = "original-diff";
+    DEBUG_DIFF_FULL = "original-diff-full";
+    LAST_RENEWED = "last-renewed-time";
+    CHANGES_USE_LABEL = "app-changes-use-app-label";
+}
+
+// Annotations that a package writes.
+keys! {
+    CREATE_STRATEGY = "create-strategy";
+    UPDATE_STRATEGY = "update-strategy";
+    DELETE_STRATEGY = "delete-strategy";
+    VERSIONED = "versioned";
+    KEEP_ORIGINAL = "versioned-keep-original";
+    EXPLICIT_REF = "versioned-explicit-ref";
+    NUM_VERSIONS = "num-versions";
+    NONCE = "nonce";
+    RENEW_DURATION = "renew-duration";
+    EXISTS = "exists";
+    NOOP = "noop";
+    OWNED_FOR_DELETION = "owned-for-deletion";
+    CHANGE_GROUP = "change-group";
+    CHANGE_RULE = "change-rule";
+    MINIMUM_REPLICAS = "apps-v1-deployment-wait-minimum-replicas-available";
+    LOGS = "deploy-logs";
+    LOGS_CONTAINERS = "deploy-logs-container-names";
+    DISABLE_WAIT = "disable-wait";
+    DISABLE_ASSOCIATED_WAIT = "disable-associated-resources-wait";
+    DISABLE_ORIGINAL = "disable-original";
+    DISABLE_OWNERSHIP_RULES = "disable-default-ownership-label-rules";
+    DISABLE_SCOPING_RULES = "disable-default-label-scoping-rules";
+    DISABLE_SCOPING = "disable-label-scoping";
+    DISABLE_ORDER_RULES = "disable-default-change-group-and-rules";
+    DISABLE_SECRETGEN_RULES = "disable-default-secretgen-rebase-rules";
+}
+
+/// Whether `key` is `family` itself, or `family.anything`, the form that lets an annotation repeat.
+pub fn in_family(key: &str, family: &str) -> bool {
+    key.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}

@@ -1,0 +1,275 @@
+//! Kubernetes objects, as a package declares them and as a cluster holds them.
+
+use std::fmt::{self, Display};
+
+use jiff::Timestamp;
+use md5::{Digest, Md5};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::keys;
+use crate::value::{child_map, take, text};
+
+/// A kind, whatever its version. The app record stores it under these field names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct GroupKind {
+    pub group: String,
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self { group: group.to_owned(), kind: kind.to_owned() }
+    }
+}
+
+/// Splits `apps/v1` into its group and version.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+/// The API groups of Kubernetes itself, as `customResourceMatcher` knows them, less their `.k8s.io`.
+const KUBERNETES_GROUPS: &str = "admissionregistration apiextensions apiregistration authentication authorization \
+    certificates coordination discovery events flowcontrol.apiserver internal.apiserver metrics migration networking \
+    node rbac.authorization scheduling storage";
+
+/// What names an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Id {
+    pub api_version: String,
+    pub kind: String,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// Ends in `*` when the server is to generate the rest.
+    pub name: String,
+}
+
+impl Id {
+    pub fn group(&self) -> &str {
+        split_api_version(&self.api_version).0
+    }
+
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind::new(self.group(), &self.kind)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind == kind && self.group() == group
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn is_custom(&self) -> bool {
+        match self.group().strip_suffix(".k8s.io") {
+            Some(group) => !KUBERNETES_GROUPS.split(' ').any(|known| known == group),
+            None => !["", "apps", "autoscaling", "batch", "extensions", "policy"].contains(&self.group()),
+        }
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.name.ends_with('*') && self.group() != "rbac.authorization.k8s.io"
+    }
+
+    /// The same for every version of one object.
+    pub fn key(&self) -> String {
+        self.key_named(&self.name)
+    }
+
+    pub fn key_named(&self, name: &str) -> String {
+        format!("{}/{}/{}/{name}", self.namespace, self.group(), self.kind)
+    }
+
+    /// The value of the identity annotation.
+    pub fn identity(&self) -> String {
+        format!("v1;{};{}", self.key(), self.api_version)
+    }
+
+    /// The value of the association label.
+    pub fn association(&self) -> String {
+        format!("v1.{}", hex::encode(Md5::digest(self.key())))
+    }
+}
+
+impl Display for Id {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{} ({}) ", self.kind.to_lowercase(), self.name, self.api_version)?;
+        match self.namespace.as_str() {
+            "" => formatter.write_str("cluster"),
+            namespace => write!(formatter, "namespace: {namespace}"),
+        }
+    }
+}
+
+/// A document with its name at hand.
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub id: Id,
+    pub body: Value,
+}
+
+impl Object {
+    pub fn new(body: Value) -> Self {
+        let metadata = &body["metadata"];
+        let name = match (text(&metadata["name"]), text(&metadata["generateName"])) {
+            ("", prefix) if !prefix.is_empty() => format!("{prefix}*"),
+            (name, _) => name.to_owned(),
+        };
+        let id = Id {
+            api_version: text(&body["apiVersion"]).to_owned(),
+            kind: text(&body["kind"]).to_owned(),
+            namespace: text(&metadata["namespace"]).to_owned(),
+            name,
+        };
+        Self { id, body }
+    }
+
+    pub fn metadata(&self, field: &str) -> &Value {
+        &self.body["metadata"][field]
+    }
+
+    pub fn metadata_mut(&mut self) -> &mut Value {
+        child_map(&mut self.body, "metadata")
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata("labels").get(key).map(text)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata("annotations").get(key).map(text)
+    }
+
+    pub fn has(&self, annotation: &str) -> bool {
+        self.annotation(annotation).is_some()
+    }
+
+    /// The keys and values of the annotations `family` and `family.*`.
+    pub fn annotation_family<'a>(&'a self, family: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let all = self.metadata("annotations").as_object().into_iter().flatten();
+        all.filter(move |(key, _)| keys::in_family(key, family)).map(|(key, value)| (key.as_str(), text(value)))
+    }
+
+    pub fn annotate(&mut self, key: &str, value: impl Into<String>) {
+        child_map(self.metadata_mut(), "annotations")[key] = Value::String(value.into());
+    }
+
+    /// Removes an annotation, but leaves an empty map: the seal covers that map too.
+    pub fn take_annotation(&mut self, key: &str) -> Option<String> {
+        match take(self.body.get_mut("metadata")?.get_mut("annotations")?, key)? {
+            Value::String(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Removes the annotations that record the last deploy, and returns the original and its seal.
+    pub fn take_history(&mut self) -> (Option<String>, Option<String>) {
+        self.take_annotation(keys::DEBUG_DIFF);
+        self.take_annotation(keys::DEBUG_DIFF_FULL);
+        (self.take_annotation(keys::ORIGINAL), self.take_annotation(keys::SEAL))
+    }
+
+    pub fn rename(&mut self, name: String) {
+        self.metadata_mut()["name"] = name.as_str().into();
+        self.id.name = name;
+    }
+
+    /// Moves the object; an empty namespace makes it cluster-scoped.
+    pub fn set_namespace(&mut self, namespace: &str) {
+        if namespace.is_empty() {
+            take(self.metadata_mut(), "namespace");
+        } else {
+            self.metadata_mut()["namespace"] = namespace.into();
+        }
+        namespace.clone_into(&mut self.id.namespace);
+    }
+
+    pub fn uid(&self) -> &str {
+        text(self.metadata("uid"))
+    }
+
+    pub fn resource_version(&self) -> &str {
+        text(self.metadata("resourceVersion"))
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        text(self.metadata("creationTimestamp")).parse().ok()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        !self.metadata("deletionTimestamp").is_null()
+    }
+}
+
+/// An object read from the cluster, with the bookkeeping that no comparison should see set apart.
+#[derive(Debug)]
+pub struct Live {
+    pub object: Object,
+    pub identity: Option<String>,
+    /// What was last applied, as JSON.
+    pub original: Option<String>,
+    /// See [`crate::history`].
+    pub seal: Option<String>,
+    pub managed_fields: Value,
+}
+
+impl Live {
+    pub fn new(body: Value) -> Self {
+        let mut object = Object::new(body);
+        let identity = object.take_annotation(keys::IDENTITY);
+        let (original, seal) = object.take_history();
+        let managed_fields = take(object.metadata_mut(), "managedFields").unwrap_or_default();
+        Self { object, identity, original, seal, managed_fields }
+    }
+
+    /// The object with its annotations back in place.
+    pub fn into_stored(self) -> Object {
+        let Self { mut object, identity, original, seal, .. } = self;
+        for (key, value) in [(keys::IDENTITY, identity), (keys::ORIGINAL, original), (keys::SEAL, seal)] {
+            value.into_iter().for_each(|value| object.annotate(key, value));
+        }
+        object
+    }
+
+    /// Whether a deploy wrote this very object. Controllers copy labels, and even the identity annotation, to the
+    /// objects that they make, but the copy names another object.
+    pub fn is_deployed(&self) -> bool {
+        let parts: Vec<&str> = self.identity.iter().flat_map(|identity| identity.split(';')).collect();
+        matches!(parts[..], ["v1", key, _] if key == self.id.key())
+    }
+}
+
+impl std::ops::Deref for Live {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.object
+    }
+}
+
+/// The label that marks an app's objects.
+#[derive(Clone, Debug)]
+pub struct AppLabel {
+    pub key: String,
+    pub value: String,
+}
+
+impl AppLabel {
+    pub fn marks(&self, object: &Object) -> bool {
+        object.label(&self.key) == Some(&self.value)
+    }
+
+    /// The label value of another app that `object` belongs to.
+    pub fn rival<'a>(&self, object: &'a Object) -> Option<&'a str> {
+        object.label(&self.key).filter(|value| *value != self.value)
+    }
+}
+
+/// As a label selector.
+impl Display for AppLabel {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}={}", self.key, self.value)
+    }
+}

@@ -1,0 +1,192 @@
+//! Versioned resources: a change makes `NAME-ver-N+1`, and whatever names the resource follows.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use super::{Verdict, compare, renew};
+use crate::call::Call;
+use crate::cluster::Found;
+use crate::config::{self, Config};
+use crate::error::{Result, error};
+use crate::keys;
+use crate::object::{Id, Object};
+use crate::package::Wanted;
+use crate::value::{from_yaml, text, to_yaml};
+
+const INFIX: &str = "-ver-";
+const KEPT_VERSIONS: usize = 5;
+
+/// One versioned resource.
+struct Family {
+    /// Named after the version to use, with its references as the package wrote them.
+    wanted: Wanted,
+    base_name: String,
+    /// The newest version in the cluster, for as long as it seems to be current.
+    latest: Option<(u64, Found)>,
+    /// The version that a new one differs from.
+    previous: Option<Object>,
+}
+
+impl Family {
+    fn use_version(&mut self, number: u64) {
+        self.wanted.object.rename(format!("{}{INFIX}{number}", self.base_name));
+    }
+}
+
+/// Gives each versioned resource its name, and pairs a new version with the one before it, for the diff. Takes the old
+/// versions that are to stay out of `existing`.
+pub fn resolve(
+    call: &Call,
+    config: &Config,
+    wanted: Vec<Wanted>,
+    existing: &mut BTreeMap<String, Found>,
+) -> Result<Vec<(Wanted, Option<Object>)>> {
+    let mut versions = existing_versions(existing);
+    let (mut families, mut resolved) = (Vec::new(), Vec::new());
+    for wanted in wanted {
+        if !wanted.object.has(keys::VERSIONED) {
+            resolved.push((wanted, None));
+            continue;
+        }
+        let id = wanted.object.id.clone();
+        let family = family(wanted, versions.remove(&id.key()).unwrap_or_default(), existing, &mut resolved);
+        families.push(family.map_err(|cause| cause.at(id))?);
+    }
+    if families.is_empty() {
+        return Ok(resolved);
+    }
+
+    // A new version changes the resources that name it, which may be versioned in turn.
+    let mut settled = false;
+    while !std::mem::replace(&mut settled, true) {
+        let names = Names::new(config, &families);
+        for family in &mut families {
+            call.check_cancelled()?;
+            let Some((number, latest)) = &family.latest else { continue };
+            let mut candidate = family.wanted.object.clone();
+            names.rewrite(&mut candidate)?;
+            let verdict =
+                compare(config, &call.settings, &candidate, &latest.live).map_err(|cause| cause.at(&candidate.id))?;
+            if let Verdict::Differs { before, .. } = verdict {
+                existing.remove(&latest.live.id.key());
+                family.use_version(number.saturating_add(1));
+                (family.latest, family.previous, settled) = (None, Some(as_manifest(before, &candidate)), false);
+            }
+        }
+    }
+
+    let names = Names::new(config, &families);
+    resolved.extend(families.into_iter().map(|family| (family.wanted, family.previous)));
+    resolved.iter_mut().try_for_each(|(wanted, _)| names.rewrite(&mut wanted.object))?;
+    Ok(resolved)
+}
+
+/// The versions in the cluster, oldest first, by the key of their base name.
+fn existing_versions(existing: &BTreeMap<String, Found>) -> HashMap<String, BTreeMap<u64, Found>> {
+    let mut versions: HashMap<String, BTreeMap<u64, Found>> = HashMap::new();
+    for found in existing.values().filter(|found| found.live.has(keys::VERSIONED) && found.live.is_deployed()) {
+        let id = &found.live.id;
+        if let Some((base_name, number)) = id.name.rsplit_once(INFIX)
+            && let Ok(number) = number.parse()
+        {
+            versions.entry(id.key_named(base_name)).or_default().insert(number, found.clone());
+        }
+    }
+    versions
+}
+
+fn family(
+    mut wanted: Wanted,
+    mut versions: BTreeMap<u64, Found>,
+    existing: &mut BTreeMap<String, Found>,
+    plain: &mut Vec<(Wanted, Option<Object>)>,
+) -> Result<Family> {
+    let kept = match wanted.object.annotation(keys::NUM_VERSIONS).map(str::parse) {
+        None => KEPT_VERSIONS,
+        Some(Ok(count)) if count >= 1 => count,
+        Some(_) => return Err(error!("{} must be a whole number, at least 1", keys::NUM_VERSIONS)),
+    };
+    // A new version is not counted until the next deploy, so the Pods that it replaces keep theirs as they roll.
+    for found in versions.values().rev().take(kept).skip(1) {
+        existing.remove(&found.live.id.key());
+    }
+    let latest = versions.pop_last();
+    renew::renew(&mut wanted.object, latest.as_ref().map(|(_, found)| &found.live.object))?;
+    if wanted.object.has(keys::KEEP_ORIGINAL) {
+        plain.push((Wanted { kind: wanted.kind.clone(), object: wanted.object.clone() }, None));
+    }
+    let number = latest.as_ref().map_or(1, |(number, _)| *number);
+    let mut family = Family { base_name: wanted.object.id.name.clone(), wanted, latest, previous: None };
+    family.use_version(number);
+    Ok(family)
+}
+
+/// `before` without the server's metadata, which the new version's manifest does not have either.
+fn as_manifest(mut before: Object, manifest: &Object) -> Object {
+    if let Value::Object(metadata) = before.metadata_mut() {
+        metadata.retain(|field, _| !manifest.metadata(field).is_null());
+    }
+    before
+}
+
+/// The current name of each versioned resource.
+struct Names<'a> {
+    config: &'a Config,
+    /// By base name: the resource, and the template rules that are for it.
+    targets: HashMap<String, Vec<(Id, Vec<usize>)>>,
+}
+
+impl<'a> Names<'a> {
+    fn new(config: &'a Config, families: &[Family]) -> Self {
+        let mut targets: HashMap<String, Vec<_>> = HashMap::new();
+        for Family { wanted: Wanted { object, .. }, base_name, .. } in families {
+            let rules: Vec<usize> =
+                (0..config.templates.len()).filter(|rule| config.templates[*rule].matcher.matches(object)).collect();
+            if !rules.is_empty() {
+                targets.entry(base_name.clone()).or_default().push((object.id.clone(), rules));
+            }
+        }
+        Self { config, targets }
+    }
+
+    fn rewrite(&self, object: &mut Object) -> Result<()> {
+        if self.targets.is_empty() {
+            return Ok(());
+        }
+        let namespace = object.id.namespace.clone();
+        for (rule, template) in self.config.templates.iter().enumerate() {
+            for reference in config::matching(&template.action, object) {
+                let mut follow = |place: &mut Value| self.follow(place, &reference.name_key, &namespace, Some(rule));
+                reference.path.visit(&mut object.body, &mut follow);
+            }
+        }
+        let explicit: Vec<_> =
+            object.annotation_family(keys::EXPLICIT_REF).map(|(key, yaml)| (key.to_owned(), from_yaml(yaml))).collect();
+        for (key, reference) in explicit {
+            let complete =
+                |reference: &Value| ["apiVersion", "kind", "name"].iter().all(|field| reference[field].is_string());
+            let reference = reference.ok().filter(complete);
+            let mut reference =
+                reference.ok_or_else(|| error!("{}: {key} must be YAML with apiVersion, kind and name", object.id))?;
+            self.follow(&mut reference, "name", &namespace, None);
+            object.annotate(&key, to_yaml(&reference));
+        }
+        Ok(())
+    }
+
+    /// Points `reference` at the version of the resource that it names, preferring one in `namespace`.
+    fn follow(&self, reference: &mut Value, name_key: &str, namespace: &str, rule: Option<usize>) {
+        let agrees = |field: &str, actual: &str| text(&reference[field]).is_empty() || reference[field] == actual;
+        let fits = |(id, rules): &&(Id, Vec<usize>)| {
+            rule.is_none_or(|rule| rules.contains(&rule))
+                && agrees("namespace", &id.namespace)
+                && agrees("kind", &id.kind)
+                && agrees("apiVersion", &id.api_version)
+        };
+        let candidates = self.targets.get(text(&reference[name_key])).into_iter().flatten().filter(fits);
+        if let Some((id, _)) = candidates.min_by_key(|(id, _)| id.namespace != namespace) {
+            reference[name_key] = id.name.as_str().into();
+        }
+    }
+}
