@@ -7,6 +7,7 @@ pub fn all() -> Vec<Function> {
     vec![
         pkgfn_ytt::function(),
         pkgfn_kbld::function(),
+        pkgfn_kapp::function(),
         pkgfn_helm::function(),
         pkgfn_cue::function(),
         pkgfn_sops::function(),
