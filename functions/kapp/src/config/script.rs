@@ -1,7 +1,9 @@
 //! A package's ytt rebase and wait rules. They see only the objects given to them, and no files.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
+use pkgfn_ytt_engine::{File, Rule};
 use serde_json::{Value, json};
 
 use crate::error::{Result, error};
@@ -16,11 +18,12 @@ state: #@ is_done(data.values)
 #[derive(Clone)]
 pub struct Script {
     source: String,
+    compiled: Arc<OnceLock<Result<Rule, String>>>,
 }
 
 impl Script {
     pub fn new(source: String) -> Self {
-        Self { source }
+        Self { source, compiled: Arc::default() }
     }
 
     /// Runs an `overlayContractV1` rule over `current`.
@@ -41,8 +44,15 @@ impl Script {
         Ok(documents.first().map(|document| document["state"].clone()).unwrap_or_default())
     }
 
-    fn run(&self, _: &[(&str, &str)], _: Vec<Value>, _: Value) -> Result<Vec<Value>> {
-        Err(error!("ytt rules are not supported yet"))
+    fn run(&self, files: &[(&str, &str)], mut documents: Vec<Value>, mut values: Value) -> Result<Vec<Value>> {
+        let compile = || {
+            let files = files.iter().map(|(name, source)| File::new(*name, source.as_bytes().to_vec()));
+            Rule::new(files.collect()).map_err(|cause| cause.to_string())
+        };
+        let rule = self.compiled.get_or_init(compile).as_ref().map_err(|cause| error!("{cause}"))?;
+        // Rules compare values as text, and under kapp they see sorted keys.
+        documents.iter_mut().chain([&mut values]).for_each(Value::sort_all_objects);
+        rule.run(documents, values).map_err(|cause| error!("{cause}"))
     }
 }
 
