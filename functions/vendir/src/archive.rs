@@ -1,5 +1,7 @@
 //! Unpacking tar and zip archives into a pack. No name from an archive ever reaches the file system.
 
+mod readers;
+
 use std::cell::Cell;
 use std::io::{self, BufReader, Read, Seek};
 
@@ -8,10 +10,13 @@ use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result};
 use tar::EntryType;
 
+use self::readers::{Exact, Rationed, Zstd};
 use crate::pack::PackWriter;
 
 /// The most that a tar may hold between one file's content and the next, since the tar crate keeps it in memory.
 const MAX_HEADERS: u64 = 1 << 20;
+/// The same for the list of files at the end of a zip.
+const MAX_ZIP_DIRECTORY: u64 = 64 << 20;
 const MAX_LINK: u64 = 4096;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 const ZSTD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
@@ -31,7 +36,7 @@ pub(crate) fn unpack(pack: &mut PackWriter, content: &mut (impl Read + Seek)) ->
     if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
         return read_zip(pack, content).map(|()| true);
     }
-    let is_tar = is_tar_header(&head(decompress(content)?)?);
+    let is_tar = is_tar_header(&head(decompress(content)?).map_err(damaged)?);
     content.rewind()?;
     if is_tar {
         read_tar(pack, content, add)?;
@@ -71,7 +76,7 @@ fn decompress<'a>(content: &'a mut (impl Read + Seek)) -> io::Result<Box<dyn Rea
     Ok(if start.starts_with(&GZIP) {
         Box::new(MultiGzDecoder::new(content))
     } else if start.starts_with(&ZSTD) {
-        Box::new(ruzstd::decoding::StreamingDecoder::new(BufReader::new(content)).map_err(io::Error::other)?)
+        Box::new(Zstd::new(BufReader::new(content)))
     } else {
         Box::new(content)
     })
@@ -107,13 +112,18 @@ pub(crate) fn read_tar(
         }
         allowance.set(MAX_HEADERS);
     }
-    // The checksum of a compressed stream comes after the tar's end.
-    io::copy(&mut archive.into_inner().inner.take(MAX_HEADERS), &mut io::sink()).map_err(damaged)?;
-    Ok(())
+    // gzip's checksum comes after the tar's end. After that, BSD tar can leave padding that is not gzip.
+    match io::copy(&mut archive.into_inner().inner.take(MAX_HEADERS), &mut io::sink()) {
+        Err(error) if !error.to_string().contains("invalid gzip header") => Err(damaged(error)),
+        _ => Ok(()),
+    }
 }
 
 fn read_zip(pack: &mut PackWriter, content: &mut (impl Read + Seek)) -> Result<()> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(content)).map_err(damaged)?;
+    let allowance = Cell::new(MAX_ZIP_DIRECTORY);
+    let content = Rationed { inner: BufReader::new(content), allowance: &allowance };
+    let mut archive = zip::ZipArchive::new(content).map_err(damaged)?;
+    allowance.set(u64::MAX);
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index).map_err(damaged)?;
         // Most archivers write UTF-8 names without saying so.
@@ -144,36 +154,4 @@ fn text(name: &[u8]) -> Result<String> {
 fn damaged(error: impl std::fmt::Display) -> Error {
     let cause: String = error.to_string().chars().filter(|c| !c.is_control()).take(200).collect();
     Error::new(format!("the archive is damaged: {cause}"))
-}
-
-/// Fails once more is read than is allowed.
-struct Rationed<'a, R> {
-    inner: R,
-    allowance: &'a Cell<u64>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.inner.read(buffer)?;
-        let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("a header has more than 1 MiB"))?);
-        Ok(length)
-    }
-}
-
-/// Fails if the content ends early, which the tar crate lets pass.
-struct Exact<R> {
-    inner: R,
-    remaining: u64,
-}
-
-impl<R: Read> Read for Exact<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.inner.read(buffer)?;
-        if length == 0 && self.remaining > 0 {
-            return Err(io::Error::other("the archive ends in the middle of this file"));
-        }
-        self.remaining = self.remaining.saturating_sub(length as u64);
-        Ok(length)
-    }
 }

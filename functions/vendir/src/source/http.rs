@@ -26,6 +26,9 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &Http) -> Result<Contents> {
     let key = call.key("http", &secret).with(url.as_str()).with(&options.sha256).with([u8::from(unpack)]);
     let fill = |mut pack: PackWriter| async move {
         let mut download = Download::url(&call.http, &request, expected.as_ref(), call.settings.limits).await?;
+        if unpack && download.size == 0 {
+            return Err(Error::new(format!("{} is empty", display_url(&url))));
+        }
         pack.contents.revision = download.digest.to_string();
         let unpacked = pack.blocking(move |pack| {
             let is_archive = unpack && archive::unpack(pack, &mut download.content)?;

@@ -32,7 +32,7 @@ fn get(web: &Web) -> Trial {
 
 #[tokio::test]
 async fn archives_are_known_by_their_content() {
-    for archive in [tar(&FILES), tgz(&FILES), zip(&FILES)] {
+    for archive in [tar(&FILES), tgz(&FILES), [tgz(&FILES), vec![0; 500]].concat(), zip(&FILES)] {
         let (checksum, web) = (sha256(&archive), serving(archive));
         assert_eq!(names(&as_vendir(&get(&web)).await), ["app/a.yml", "b.yml"]);
         let fetched =
@@ -108,6 +108,7 @@ async fn a_damaged_archive_gives_no_tree() {
     let mut wrong_crc = tgz(&entries);
     *wrong_crc.iter_mut().nth_back(5).unwrap() ^= 1;
     fails(&get(&serving(wrong_crc)), "damaged").await;
+    fails(&get(&serving("")), "is empty").await;
 }
 
 #[tokio::test]
@@ -126,7 +127,7 @@ async fn size_and_count_have_limits() {
 
     let mut archive = tar::Builder::new(Vec::new());
     archive.append_data(&mut tar::Header::new_gnu(), "a".repeat(2 << 20), &[][..]).unwrap();
-    fails(&get(&serving(gzip(&archive.into_inner().unwrap()))), "a header has more than 1 MiB").await;
+    fails(&get(&serving(gzip(&archive.into_inner().unwrap()))), "its headers are too large").await;
 }
 
 #[tokio::test]

@@ -148,7 +148,9 @@ async fn layers_stack_and_whiteouts_hide() {
     assert_eq!(trial.logs(), ["links in an image are left out: `app/sh`"]);
 
     let opaque = tar(&[("app/new", ""), ("app/.wh..wh..opq", "")]);
-    let zstd = ruzstd::encoding::compress_to_vec(&opaque[..], ruzstd::encoding::CompressionLevel::Fastest);
+    // Two frames of zstd, with one between them that is to be skipped.
+    let frame = |part: &[u8]| ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Fastest);
+    let zstd = [frame(&opaque[..512]), b"\x50\x2a\x4d\x18\x01\0\0\0!".to_vec(), frame(&opaque[512..])].concat();
     push_layers(&registry, "app:2", &[base, zstd]);
     let fetched = step(json!({"image": {"url": registry.reference("app:2")}})).fetch().await.unwrap();
     assert_eq!(names(&fetched), ["app/new", "other"]);

@@ -68,6 +68,17 @@ async fn only_what_a_given_key_signed_is_fetched() {
 }
 
 #[tokio::test]
+async fn an_imported_key_of_another_kind_is_understood() {
+    let (Some(registry), Some(cosign)) = (Registry::start(), program("cosign")) else { return };
+    let signer = Signer { cosign, home: Folder::new() };
+    signer.home.write("key.pem", rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap().serialize_pem());
+    run(signer.command().args(["import-key-pair", "--key=key.pem", "--output-key-prefix=cosign"]));
+    let image = push_bundle(&registry, "app:1", "");
+    signer.run(&["sign"], &image);
+    verified(&Fetcher::new(), &image, &[signer.key()]).fetch().await.unwrap();
+}
+
+#[tokio::test]
 async fn verification_fails_closed() {
     let (Some(registry), Some(signer)) = (Registry::start(), Signer::new()) else { return };
     let (fetcher, image) = (Fetcher::new(), push_bundle(&registry, "app:1", ""));

@@ -2,6 +2,7 @@
 
 use pkgfn_fixture::{Auth, Folder, Identity, RegistryOptions};
 use pkgfn_oci::{Error, Request};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 
 use crate::*;
 
@@ -95,4 +96,24 @@ async fn requests_go_through_the_proxy() {
     let response = HttpClient::new(network).unwrap().send(&Request::get(url.parse().unwrap())).await.unwrap();
     assert_eq!(response.bytes(100).await.unwrap(), url);
     assert!(proxy.take_requests()[0].header("proxy-authorization").is_some());
+}
+
+#[tokio::test]
+async fn https_is_tunnelled_through_the_proxy() {
+    let authority = pkgfn_fixture::Authority::new();
+    let web = Web::with(Some(authority.server_for(&["files.localhost"])), |_| WebResponse::ok("through"));
+    let proxy = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let https_proxy = proxy.local_addr().unwrap().to_string();
+    let server = web.host();
+    tokio::spawn(async move {
+        let mut client = tokio::io::BufReader::new(proxy.accept().await.unwrap().0);
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await.unwrap() > 0 {}
+        assert!(head.starts_with("CONNECT files.localhost:1 "), "{head}");
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        tokio::io::copy_bidirectional(&mut client, &mut tokio::net::TcpStream::connect(server).await.unwrap()).await
+    });
+    let http = HttpClient::new(Network { https_proxy, ca_certs: authority.pem(), ..Network::default() }).unwrap();
+    let response = http.send(&Request::get("https://files.localhost:1/".parse().unwrap())).await.unwrap();
+    assert_eq!(response.bytes(100).await.unwrap(), "through");
 }

@@ -46,6 +46,9 @@ impl Workspace {
         let mut workspace = Self { folder, variables: Vec::new(), config: Vec::new(), limits: call.settings.limits };
         fs::create_dir(workspace.checkout())?;
         workspace.isolate(call);
+        if options.verification.is_some() {
+            workspace.set("GNUPGHOME", workspace.path(""));
+        }
         workspace.set_up_lfs(options);
         workspace.set_up_network(call.http.network(), options, remote)?;
         workspace.set_up_login(options, remote)?;
@@ -106,6 +109,12 @@ impl Workspace {
         if call.settings.dangerous_use_local_credentials {
             self.variables
                 .extend(std::env::vars_os().filter(|(name, _)| !OTHER_REPOSITORY.iter().any(|other| name == other)));
+            let inherited = |index| {
+                let variable = |name| std::env::var(format!("GIT_CONFIG_{name}_{index}")).ok();
+                variable("KEY").zip(variable("VALUE"))
+            };
+            let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+            self.config.extend((0..count.unwrap_or(0_usize)).map_while(inherited));
         } else {
             self.set("HOME", self.path(""));
             self.set("GIT_CONFIG_NOSYSTEM", "1");
@@ -115,7 +124,6 @@ impl Workspace {
             // A repository's .lfsconfig can name a folder as its LFS server.
             self.configure("lfs.customtransfer.lfs-standalone-file.path", "false");
         }
-        self.set("GNUPGHOME", self.path(""));
         self.set("LC_ALL", "C");
         // git runs in the background, where a prompt would wait for ever.
         self.set("GIT_TERMINAL_PROMPT", "0");
