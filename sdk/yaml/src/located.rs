@@ -16,6 +16,13 @@ pub struct Located {
     lines: Lines,
 }
 
+/// A document that was never text. Its lines are all 0, which is unknown.
+impl From<Value> for Located {
+    fn from(value: Value) -> Self {
+        Self { value, lines: Lines::default() }
+    }
+}
+
 impl Located {
     /// The line of the key or item at a JSON pointer, or of its nearest ancestor that exists.
     pub fn line_of(&self, json_pointer: &str) -> usize {
