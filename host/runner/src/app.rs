@@ -50,7 +50,7 @@ pub struct RemoteCluster {
 pub struct Step {
     /// Its stage.
     pub stage: Stage,
-    /// Its place in the stage, from 1.
+    /// Its place in the stage, from 1. Zero where the host does not know it.
     pub number: usize,
     /// The function that does it.
     pub function: FunctionRef,
@@ -82,7 +82,8 @@ impl Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        write!(f, "{} step {} ({name}{})", self.stage, self.number, self.function)
+        let number = if self.number > 0 { format!("{} ", self.number) } else { String::new() };
+        write!(f, "{} step {number}({name}{})", self.stage, self.function)
     }
 }
 
@@ -113,6 +114,16 @@ impl Origin {
     /// The root of a document in a file.
     pub fn new(file: &str, document: Located) -> Self {
         Self { document: Some(Arc::new((file.into(), document))), pointer: String::new() }
+    }
+
+    /// The root of a document that comes from no file.
+    pub fn of_value(name: &str, value: &Value) -> Self {
+        Self::new(name, value.clone().into())
+    }
+
+    /// The place in its list, for an item of one.
+    pub(crate) fn index(&self) -> usize {
+        self.pointer.rsplit('/').next().and_then(|last| last.parse().ok()).unwrap_or_default()
     }
 
     /// What is written here.

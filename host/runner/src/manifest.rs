@@ -1,15 +1,21 @@
 //! Reads Apps, Packages, PackageInstalls, PackageFunctions, Secrets and ConfigMaps.
 
 mod apps;
+mod compile;
+pub mod images;
 pub mod legacy;
+pub mod marker;
 mod references;
 pub mod schema;
+mod stages;
 mod step;
 
+pub use compile::{Schemas, compile, decompile, specs, steps_in};
 use pkgfn_sdk::options::{Options, Schema, derive_schema};
 use pkgfn_sdk::{Error, Result};
 pub use references::{References, reference_from_json};
 use schema::{AppSpec, InstallSpec, Manifest, PackageFunctionSpec, PackageSpec};
+pub use stages::steps_of;
 pub use step::{parse_duration, parse_step};
 
 use crate::Origin;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use pkgfn_oci::VersionSelection;
-use pkgfn_sdk::{Error, Result, Stage};
+use pkgfn_sdk::{Error, Result};
 
 use super::schema::{AppSpec, ClusterSpec, InstallSpec, Metadata, PackageSpec};
-use super::{KINDS, Manifests, Read, legacy, parse_step};
+use super::{KINDS, Manifests, Read, legacy, stages};
 use crate::{App, Origin, RemoteCluster};
 
 impl Manifests {
@@ -100,29 +100,12 @@ fn metadata(metadata: &Metadata, namespace: String) -> pkgfn_sdk::App {
 }
 
 fn from_spec(spec: &AppSpec, origin: &Origin) -> Result<App> {
-    let (mut steps, mut errors) = (Vec::new(), Vec::new());
-    for (stage, written) in
-        [(Stage::Fetch, &spec.fetch), (Stage::Template, &spec.template), (Stage::Deploy, &spec.deploy)]
-    {
-        let mut names = BTreeSet::new();
-        for index in 0..written.as_ref().map_or(0, Vec::len) {
-            match parse_step(stage, index + 1, &origin.join(&format!("/{stage}/{index}"))) {
-                Ok(step) if step.name.clone().is_some_and(|name| !names.insert(name)) => {
-                    errors.push(step.origin.place(Error::new(format!("{step}: an earlier step has the same name"))));
-                }
-                Ok(step) => steps.push(step),
-                Err(error) => errors.push(error),
-            }
-        }
-    }
-    Error::check(errors)?;
     Ok(App {
-        steps,
         service_account: given(&spec.service_account_name),
         cluster: remote_cluster(spec.cluster.as_ref(), origin)?,
         default_namespace: given(&spec.default_namespace),
         noop_delete: spec.noop_delete.unwrap_or_default(),
-        ..App::default()
+        ..stages::read(origin)?
     })
 }
 

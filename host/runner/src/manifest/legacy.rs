@@ -1,6 +1,9 @@
 //! kapp-controller's own step fields and PackageInstall annotations, in terms of the built-in functions.
 //! No other part of the runner names a function.
 
+pub mod carrier;
+pub(super) mod plain;
+
 use std::collections::BTreeMap;
 
 use pkgfn_sdk::Stage;
@@ -49,36 +52,58 @@ pub fn gets_install_values(step: &Step) -> bool {
 
 /// Applies a PackageInstall's `ext.packaging.carvel.dev/` annotations to its App, as kapp-controller does.
 pub(super) fn apply_annotations(app: &mut App, annotations: &BTreeMap<String, String>) {
-    let one = |name: &str| annotations.get(&format!("{ANNOTATION_PREFIX}{name}"));
-    // `NAME`, `NAME.0`, `NAME.1` and so on; the map has them in the order of their suffixes.
-    let all = |name: &str| -> Vec<String> {
-        let name = format!("{ANNOTATION_PREFIX}{name}");
-        let matches = |key: &str| key.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        annotations.iter().filter(|(key, _)| matches(key)).map(|(_, secret)| secret.clone()).collect()
-    };
-    for step in app.steps.iter_mut().filter(|step| step.calls("vendir")) {
-        if let Some(secret) = one(&format!("fetch-{}-secret-name", step.number - 1)) {
-            set_fetch_secret(&mut step.options, secret);
+    let first = |function: &str| app.steps.iter().position(|step| step.calls(function));
+    let (helm, ytt) = (first("helm"), first("ytt"));
+    for (index, step) in app.steps.iter_mut().enumerate() {
+        if step.stage == Stage::Fetch || Some(index) == helm {
+            annotate_step(step, annotations);
         }
     }
-    let first = |app: &App, function: &str| app.steps.iter().position(|step| step.calls(function));
-    let (helm, ytt) = (first(app, "helm"), first(app, "ytt"));
-    if let Some(helm) = helm {
-        let options = &mut app.steps[helm].options;
+    let mut secrets = all(annotations, "ytt-paths-from-secret-name");
+    let is_first = ytt.is_some_and(|ytt| helm.is_none_or(|helm| ytt < helm));
+    if is_first && one(annotations, "ytt-data-values-overlays").is_some() {
+        secrets.append(&mut app.values_secrets);
+    }
+    add_overlays(app, secrets);
+}
+
+/// Applies the annotations for a fetch step or for the first helm step. kapp-controller cannot, if it is in a marker.
+pub fn annotate_step(step: &mut Step, annotations: &BTreeMap<String, String>) {
+    if step.calls("vendir") {
+        if let Some(secret) = one(annotations, &format!("fetch-{}-secret-name", step.number.saturating_sub(1))) {
+            set_fetch_secret(&mut step.options, secret);
+        }
+    } else if step.calls("helm") {
         for (annotation, field) in [("helm-template-name", "name"), ("helm-template-namespace", "namespace")] {
-            if let (Some(value), Some(options)) = (one(annotation), options.as_object_mut()) {
+            if let (Some(value), Some(options)) = (one(annotations, annotation), step.options.as_object_mut()) {
                 options.insert(field.into(), value.as_str().into());
             }
         }
-        add_secrets(options, &["valuesFrom"], all("helm-template-values-from-secret-name"));
+        add_secrets(&mut step.options, &["valuesFrom"], all(annotations, "helm-template-values-from-secret-name"));
     }
-    if let Some(ytt) = ytt {
-        let mut secrets = all("ytt-paths-from-secret-name");
-        if one("ytt-data-values-overlays").is_some() && helm.is_none_or(|helm| ytt < helm) {
-            secrets.append(&mut app.values_secrets);
-        }
-        add_secrets(&mut app.steps[ytt].options, &["inline", "pathsFrom"], secrets);
+}
+
+/// Gives the Secrets of a consumer's overlays to the first ytt step.
+pub(super) fn add_overlays(app: &mut App, secrets: Vec<String>) {
+    if let Some(step) = app.steps.iter_mut().find(|step| step.calls("ytt")) {
+        add_inline_secrets(step, secrets);
     }
+}
+
+/// Adds the keys of some Secrets to a ytt step's files.
+pub fn add_inline_secrets(step: &mut Step, secrets: Vec<String>) {
+    add_secrets(&mut step.options, &["inline", "pathsFrom"], secrets);
+}
+
+fn one<'a>(annotations: &'a BTreeMap<String, String>, name: &str) -> Option<&'a String> {
+    annotations.get(&format!("{ANNOTATION_PREFIX}{name}"))
+}
+
+/// `NAME`, `NAME.0`, `NAME.1` and so on; the map has them in the order of their suffixes.
+fn all(annotations: &BTreeMap<String, String>, name: &str) -> Vec<String> {
+    let name = format!("{ANNOTATION_PREFIX}{name}");
+    let matches = |key: &str| key.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    annotations.iter().filter(|(key, _)| matches(key)).map(|(_, secret)| secret.clone()).collect()
 }
 
 fn set_fetch_secret(options: &mut Value, secret: &str) {

@@ -59,7 +59,7 @@ fn only_field(stage: Stage, origin: &Origin) -> Result<String> {
     }
 }
 
-fn folder(origin: &Origin) -> Result<Option<String>> {
+pub(super) fn folder(origin: &Origin) -> Result<Option<String>> {
     match origin.value() {
         Value::Null => Ok(None),
         Value::String(path) if path.is_empty() => Ok(None),
