@@ -1,8 +1,10 @@
 //! The ready-made checks of `@ytt:assert`, which validations also take as keyword arguments.
+//!
+//! The messages are ytt's, because `assert.try_to` can put them in the output.
 
 use std::cmp::Ordering;
 
-use pkgfn_starlark::{Args, Object, Result, Thread, Value, bail, limits};
+use pkgfn_starlark::{Args, Error, Object, Result, Thread, Value, bail, limits};
 
 use crate::modules::yaml::as_data;
 
@@ -23,10 +25,14 @@ impl Check {
     pub const NAMES: [&str; 6] = ["min_len", "max_len", "min", "max", "one_not_null", "one_of"];
 
     pub fn named(name: &str, argument: &Value) -> Result<Self> {
-        let length = || argument.expect_number().map(|number| number as i64);
-        let sequence = || match argument {
-            Value::Str(_) => Err(argument.mismatch("sequence")),
-            _ => argument.length().map(|_| argument.clone()).ok_or_else(|| argument.mismatch("sequence")),
+        let wrong = |wanted| Error::new(format!("expected {wanted}, but was a '{}'", argument.type_name()));
+        let length = || match argument.expect_number() {
+            Ok(number) => Ok(number as i64),
+            Err(_) => bail!("expected value to be an number, but was {}", argument.type_name()),
+        };
+        let sequence = |wanted| match argument.length() {
+            Some(_) if !matches!(argument, Value::Str(_)) => Ok(argument.clone()),
+            _ => Err(wrong(wanted)),
         };
         Ok(match (name, argument) {
             ("min_len", _) => Self::MinLength(length()?),
@@ -34,8 +40,9 @@ impl Check {
             ("min", _) => Self::Min(argument.clone()),
             ("max", _) => Self::Max(argument.clone()),
             ("one_not_null", Value::Bool(true)) => Self::OneNotNull(None),
-            ("one_not_null", _) => Self::OneNotNull(Some(sequence()?)),
-            _ => Self::OneOf(sequence()?),
+            ("one_not_null", Value::Bool(false)) => bail!("one_not_null() cannot be False"),
+            ("one_not_null", _) => Self::OneNotNull(Some(sequence("a sequence of keys")?)),
+            _ => Self::OneOf(sequence("a sequence")?),
         })
     }
 
@@ -53,7 +60,6 @@ impl Check {
         })
     }
 
-    /// The messages are ytt's, because `assert.try_to` can put them in the output.
     pub fn run(&self, value: &Value) -> Result<Value> {
         match self {
             Self::MinLength(bound) | Self::MaxLength(bound) => {
@@ -115,8 +121,18 @@ impl Object for Check {
     }
 
     fn call(&self, _: &mut Thread, args: Args<'_>) -> Result<Value> {
-        let [value] = args.exactly()?;
-        self.run(value)
+        let given = args.positional.len();
+        let parameter = match self {
+            _ if given == 1 => return self.run(&args.positional[0]),
+            Self::OneNotNull(_) => bail!("check: got {given} arguments, want 1"),
+            Self::MinLength(_) | Self::MaxLength(_) => "sequence",
+            Self::Min(_) | Self::Max(_) | Self::OneOf(_) => "val",
+            Self::NotNull => "value",
+        };
+        match given {
+            0 => bail!("function lambda missing 1 argument ({parameter})"),
+            _ => bail!("function lambda accepts 1 positional argument ({given} given)"),
+        }
     }
 }
 

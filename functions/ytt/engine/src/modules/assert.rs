@@ -22,6 +22,7 @@ static FUNCTIONS: [Builtin; 10] = [
         _ => assertion("one_not_null", args),
     }),
     Builtin::new("assert.one_of", |_, args| match args.positional {
+        [] => bail!("got 0 arguments, want at least 1"),
         [_, _, ..] => Ok(Assertion::value(Check::OneOf(Value::tuple(args.positional.to_vec())))),
         _ => assertion("one_of", args),
     }),
