@@ -15,9 +15,9 @@ pub struct LimitFlags {
     /// Units of work, about one for each Starlark operation
     #[arg(long, env = "PKGFN_YTT_MAX_STEPS", default_value_t = Limits::default().steps)]
     max_steps: u64,
-    /// Wall-clock time; by default only the step's timeout applies
-    #[arg(long, env = "PKGFN_YTT_MAX_SECONDS")]
-    max_seconds: Option<u32>,
+    /// Wall-clock time; with 0, only the step's timeout applies
+    #[arg(long, env = "PKGFN_YTT_MAX_SECONDS", default_value_t = Limits::default().time.unwrap_or_default().as_secs())]
+    max_seconds: u64,
     /// Memory for values and YAML trees, and again for the input files
     #[arg(long, env = "PKGFN_YTT_MAX_MEMORY_MIB", default_value_t = (Limits::default().memory >> MIB) as u32)]
     max_memory_mib: u32,
@@ -50,7 +50,7 @@ impl LimitFlags {
         let bytes = |mib: u32| (mib as usize).saturating_mul(1 << MIB);
         Limits {
             steps: self.max_steps,
-            time: self.max_seconds.map(|seconds| Duration::from_secs(seconds.into())),
+            time: (self.max_seconds > 0).then(|| Duration::from_secs(self.max_seconds)),
             memory: bytes(self.max_memory_mib),
             string_bytes: bytes(self.max_string_mib),
             items: self.max_items,

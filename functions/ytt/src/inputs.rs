@@ -1,7 +1,7 @@
 //! Gathers a step's files in the order, and under the names, that ytt gives them under kapp-controller.
 
 use pkgfn_sdk::tree::{Content, Entry, clean_path};
-use pkgfn_sdk::{Error, Inline, Result, ResultExt, TemplateRequest, Tree};
+use pkgfn_sdk::{Error, Result, ResultExt, TemplateRequest, Tree};
 use pkgfn_ytt_engine::{File, Goal, Job, Limits};
 
 use crate::options::{Inspect, Options};
@@ -21,7 +21,8 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     }
     if let Some(inline) = &options.inline {
         let tree = inline.tree(&request.context).context("option `inline`")?;
-        inputs.add_path(&tree, ".", |path| may_be_secret(inline, path))?;
+        let has_secrets = inline.paths_from.iter().any(|source| source.secret_ref.is_some());
+        inputs.add_path(&tree, ".", |path| has_secrets && !inline.paths.contains_key(path))?;
     }
 
     let values = request.all_values(&options.values_from)?;
@@ -46,13 +47,6 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
         },
         cancel: Some(request.context.cancellation.flag()),
     })
-}
-
-/// Whether an inline file is in a folder that a Secret fills.
-fn may_be_secret(inline: &Inline, path: &str) -> bool {
-    let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
-    let mut secrets = inline.paths_from.iter().filter_map(|source| source.secret_ref.as_ref());
-    secrets.any(|secret| clean_path(secret.directory_path.as_deref().unwrap_or("")).is_ok_and(|it| it == folder))
 }
 
 struct Inputs {

@@ -51,7 +51,7 @@ pub const STATELESS: &[(&str, Constructor)] = &[
 /// Serves `load("@ytt:name", "name")` for a file at `place`.
 pub fn load(name: &str, scope: &Scope, place: Place) -> Result<Globals> {
     let module = match (name, STATELESS.iter().find(|(known, _)| *known == name)) {
-        (_, Some((_, constructor))) => constructor(),
+        (_, Some((name, make))) => scope.library.session.modules.borrow_mut().entry(name).or_insert_with(make).clone(),
         ("data", _) => data::module(scope, place)?,
         ("library", _) => library::module(scope, place),
         _ => {

@@ -26,7 +26,7 @@ pub struct Options {
 pub struct Limits {
     /// Units of work: about one for each operation, and more for operations on large values.
     pub steps: u64,
-    /// Wall-clock time.
+    /// Wall-clock time, for the little work that steps do not measure well.
     pub time: Option<Duration>,
     /// Bytes held by live values and trees. The aliases of one file may expand to a quarter of this.
     pub memory: usize,
@@ -42,9 +42,9 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let pkgfn_starlark::Limits { steps, time, memory, string_bytes, items, call_depth, nesting, .. } =
+        let pkgfn_starlark::Limits { steps, memory, string_bytes, items, call_depth, nesting, .. } =
             pkgfn_starlark::Limits::default();
-        Self { steps, time, memory, string_bytes, items, call_depth, nesting }
+        Self { steps, time: Some(Duration::from_secs(8)), memory, string_bytes, items, call_depth, nesting }
     }
 }
 

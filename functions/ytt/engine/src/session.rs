@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use pkgfn_starlark::Value;
 
 use crate::fragment::Fragment;
@@ -13,6 +14,8 @@ use crate::tree::Node;
 pub struct Session {
     pub package: Rc<Package>,
     pub builders: RefCell<Builders>,
+    /// The `@ytt:` modules that have been loaded. One of them keeps its compiled patterns.
+    pub modules: RefCell<HashMap<&'static str, Value>>,
     /// Whether a module runs once for all its loaders, and all files see one `data.values`.
     pub shares_modules: bool,
     /// The data values that were given, to keep them out of errors.
@@ -23,8 +26,8 @@ pub struct Session {
 
 impl Session {
     pub fn new(package: Rc<Package>, shares_modules: bool) -> Self {
-        let (builders, given_values, cyclic_fragments) = Default::default();
-        Self { package, builders, shares_modules, given_values, cyclic_fragments }
+        let (builders, modules, given_values, cyclic_fragments) = Default::default();
+        Self { package, builders, modules, shares_modules, given_values, cyclic_fragments }
     }
 
     /// Breaks the reference cycles that the interpreter does not know of.

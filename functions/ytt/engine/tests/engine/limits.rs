@@ -1,0 +1,88 @@
+//! Templates that would run away end with an error that names a place.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+
+use pkgfn_ytt_engine::{File, Job, Limits};
+
+use crate::job;
+
+const LOADS: &str = "#@ load('@ytt:yaml', 'yaml')\n#@ load('@ytt:json', 'json')\n#@ load('@ytt:overlay', 'overlay')\n";
+
+/// Small limits keep the tests quick in a debug build.
+fn bounded(mut job: Job) -> Job {
+    job.options.limits =
+        Limits { steps: 2_000_000, memory: 32 << 20, string_bytes: 1 << 20, items: 50_000, ..Limits::default() };
+    job
+}
+
+#[track_caller]
+fn assert_stops(template: &str, reason: &str) {
+    let error = bounded(job(format!("{LOADS}{template}\n"))).run().unwrap_err();
+    assert!(error.to_string().contains(reason), "{error}");
+    assert!(error.problems[0].place.as_ref().is_some_and(|(file, line)| file == "t.yml" && *line > 3), "{error}");
+    assert!(error.to_string().len() < 20_000);
+}
+
+#[test]
+fn cyclic_values() {
+    for written in ["loop", "yaml.encode(loop)", "json.encode(loop)", "overlay.apply(loop, loop)"] {
+        assert_stops(&format!("#@ loop = []\n#@ loop.append({{'a': loop}})\na: #@ {written}"), "contains itself");
+    }
+}
+
+#[test]
+fn endless_loops_and_recursion() {
+    assert_stops("#@ while True:\n#@ end", "steps");
+    assert_stops("#@ def f():\na: #@ f()\n#@ end\nb: #@ f()", "limit");
+    assert_stops("#@ while True:\n- 1\n#@ end", "items");
+    assert_stops("#@ while True:\n--- 1\n#@ end", "items");
+    assert_stops("#@yaml/text-templated-strings\na: (@ while True: @)some text(@ end @)", "limit");
+}
+
+#[test]
+fn try_to_does_not_swallow_a_limit() {
+    assert_stops("#@ load('@ytt:assert', 'assert')\na: #@ assert.try_to(lambda: 'x' * (1 << 30))", "limit");
+}
+
+#[test]
+fn trees_that_double() {
+    let pair = "#@ def pair(x):\n- #@ x\n- #@ x\n#@ end\n";
+    assert_stops(&format!("{pair}#@ x = 1\n#@ for _ in range(99):\n#@ x = pair(x)\n#@ end\n--- #@ x"), "items");
+    assert_stops("#@ x = 1\n#@ for _ in range(99):\n#@ x = [x, x]\n#@ end\n--- #@ x", "items");
+    let insert = "#@overlay/match by=overlay.all, expects='1+'\n#@overlay/insert after=True\n--- 1\n";
+    assert_stops(&format!("--- 1\n#@ for _ in range(99):\n{insert}#@ end"), "items");
+}
+
+#[test]
+fn huge_output() {
+    assert_stops("a: #@ ['x' * 100000] * 100", "string exceeds");
+    assert_stops("#@ x = 'a\\n' * 100000\n#@ for _ in range(400):\n#@ x = [x]\n#@ end\n--- #@ x", "string exceeds");
+}
+
+#[test]
+fn deep_nesting() {
+    assert_stops(&"- ".repeat(100_000), "invalid YAML");
+    assert_stops("a: #@ yaml.decode('[' * 100000)", "invalid YAML");
+    assert_stops("#@ def f(x):\n- #@ x\n#@ end\n#@ x = 1\n#@ for _ in range(9999):\n#@ x = f(x)\n#@ end", "nested");
+    assert_eq!(job("- ".repeat(400) + "1").run().unwrap(), "- ".repeat(400) + "1\n");
+}
+
+#[test]
+fn alias_bombs() {
+    let levels = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
+    let bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
+    assert_stops(&bomb, "aliases expand");
+    let error = bounded(Job { values: vec![File::new("v.yml", bomb)], ..job("") }).run().unwrap_err();
+    assert!(error.to_string().contains("v.yml:"), "{error}");
+}
+
+#[test]
+fn cancelling_stops_the_work() {
+    let (cancel, (sender, outcome)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+    let mut job = Job { cancel: Some(cancel.clone()), ..job("#@ while True:\n#@ end") };
+    job.options.limits.steps = u64::MAX;
+    job.start(move |outcome| sender.send(outcome.result).unwrap()).unwrap();
+    cancel.store(true, Ordering::Relaxed);
+    assert!(outcome.recv().unwrap().unwrap_err().to_string().contains("cancelled"));
+}

@@ -1,0 +1,14 @@
+//! The engine through its public API and, where it is on PATH, beside ytt itself.
+
+mod cases;
+mod limits;
+mod mutations;
+mod rules;
+mod windows;
+
+use pkgfn_ytt_engine::{File, Job};
+
+/// A job with one template, `t.yml`.
+fn job(template: impl Into<Vec<u8>>) -> Job {
+    Job { files: vec![File::new("t.yml", template)], ..Job::default() }
+}
