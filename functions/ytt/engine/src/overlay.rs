@@ -109,8 +109,9 @@ impl<'a> Overlay<'a> {
         let Some(matches) = matches else { return Ok(()) };
         let items = &mut *target.items;
         match operation {
-            Operation::Append | Operation::Merge if matches.is_empty() => items.push(overlay.clone()),
-            Operation::Append | Operation::Merge => {
+            Operation::Append => items.push(overlay.clone()),
+            Operation::Merge if matches.is_empty() && target.kind != Kind::Documents => items.push(overlay.clone()),
+            Operation::Merge => {
                 let defaults = defaults.for_children_of(overlay)?;
                 matches.iter().try_for_each(|at| self.merge_item(&mut items[*at], overlay, defaults))?;
             }
