@@ -3,6 +3,7 @@
 mod connect;
 mod description;
 mod exchange;
+mod replicas;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ pub use description::Description;
 use exchange::{Outcome, Transport};
 use futures::future::BoxFuture;
 use pkgfn_proto::{CheckRequest, DescribeRequest, Observation, function_client::FunctionClient};
+use replicas::{Attempts, Loss, Servers};
 use serde_json::Value;
 use tonic::{Response, Status};
 
@@ -36,7 +38,7 @@ pub trait Host: Sync {
 /// A connection to one function. Cheap to clone. Dropping a call's future cancels the call.
 #[derive(Clone)]
 pub struct Client {
-    transport: Transport,
+    servers: Servers,
     /// Where the function is, for messages.
     place: String,
 }
@@ -44,21 +46,32 @@ pub struct Client {
 impl Client {
     /// Asks the function what it is.
     pub async fn describe(&self) -> Result<Description> {
-        let mut client = FunctionClient::new(self.transport.clone());
-        Description::new(self.ask(client.describe(DescribeRequest {})).await?)
+        let question = |server| async { FunctionClient::new(server).describe(DescribeRequest {}).await };
+        Description::new(self.ask(question).await?)
     }
 
     /// Asks a function with [`capability::CHECK`](crate::capability::CHECK) whether options could work.
     pub async fn check(&self, options: &Value) -> Result<()> {
-        let mut client = FunctionClient::new(self.transport.clone());
-        let problems = self.ask(client.check(CheckRequest { options: options.to_string().into() })).await?.problems;
+        let request = CheckRequest { options: options.to_string().into() };
+        let question = |server| async { FunctionClient::new(server).check(request.clone()).await };
+        let problems = self.ask(question).await?.problems;
         if problems.is_empty() { Ok(()) } else { Err(Error::from_problems(problems)) }
     }
 
-    async fn ask<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
-        let answer = tokio::time::timeout(QUESTION_TIME, call).await;
-        let answer = answer.map_err(|_| Error::new(format!("{} does not answer", self.place)))?;
-        Ok(answer.map_err(|status| self.broken(&status))?.into_inner())
+    async fn ask<T, F>(&self, question: impl Fn(Transport) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let mut attempts = Attempts::of_question(self);
+        loop {
+            let answer = tokio::time::timeout(QUESTION_TIME, question(attempts.next().await?)).await;
+            let error = match answer.map_err(|_| Error::new(format!("{} does not answer", self.place)))? {
+                Ok(answer) => return Ok(answer.into_inner()),
+                Err(status) if replicas::is_loss(&status) => self.broken(&status),
+                Err(status) => return Err(self.broken(&status)),
+            };
+            attempts.lost(Loss::Unstarted, error).await?;
+        }
     }
 
     /// Runs a fetch step.
@@ -80,11 +93,14 @@ impl Client {
         // A year is as good as for ever, and cannot overflow the clock.
         let deadline = tokio::time::Instant::now() + timeout.min(Duration::from_hours(365 * 24));
         let (mut rounds, mut pause) = (0, Duration::from_millis(25));
-        let attempts = async {
+        let mut attempts = Attempts::of_call(self);
+        let work = async {
             loop {
+                let server = attempts.next().await?;
                 let left = deadline.saturating_duration_since(tokio::time::Instant::now());
-                match self.exchange(method, input.clone(), left, host).await? {
+                match self.exchange(server, method, input.clone(), left, host).await? {
                     Outcome::Done(output) => return Ok(output),
+                    Outcome::Lost(loss, error) => attempts.lost(loss, error).await?,
                     Outcome::Busy => {
                         tokio::time::sleep(pause).await;
                         pause = (pause * 2).min(Duration::from_secs(1));
@@ -99,7 +115,7 @@ impl Client {
                 }
             }
         };
-        match tokio::time::timeout_at(deadline, attempts).await {
+        match tokio::time::timeout_at(deadline, work).await {
             Ok(Ok(output)) => Ok(output),
             // The server may notice the deadline first, which gRPC libraries report in different ways.
             Ok(Err(error)) if tokio::time::Instant::now() + CLOCK_SLACK < deadline => Err(error),

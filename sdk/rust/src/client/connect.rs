@@ -1,6 +1,7 @@
 //! The ways to reach a function.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
@@ -10,7 +11,7 @@ use tonic::Status;
 use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
-use super::{Client, Transport};
+use super::{Client, Servers, Transport};
 use crate::server::Services;
 use crate::{Error, Function, Result, ResultExt, TlsDir};
 
@@ -28,12 +29,8 @@ impl Client {
     pub fn embedded(function: Function) -> Self {
         let place = format!("the embedded function `{}`", function.name());
         let routes = Services::new(function, Semaphore::MAX_PERMITS, Duration::from_hours(365 * 24)).routes();
-        Self {
-            transport: Transport::new(ServiceExt::<http::Request<tonic::body::Body>>::map_err(routes, |never| {
-                match never {}
-            })),
-            place,
-        }
+        let routes = ServiceExt::<http::Request<tonic::body::Body>>::map_err(routes, |never| match never {});
+        Self { servers: Servers::One(Transport::new(routes)), place }
     }
 
     /// Reaches a server at `unix:PATH` or `HOST:PORT`. It connects at the first call, and again when it must.
@@ -50,13 +47,23 @@ impl Client {
         Ok(Self::over(channel, address))
     }
 
-    /// Uses a channel made elsewhere, such as one that balances. `address` stands for it in messages.
+    /// Uses a channel made elsewhere. `address` stands for it in messages.
     pub fn over(channel: Channel, address: &str) -> Self {
-        Self {
-            transport: Transport::new(channel.map_err(|error| Status::from_error(error.into()))),
-            place: format!("the function at {address}"),
-        }
+        Self { servers: Servers::One(transport(channel)), place: format!("the function at {address}") }
     }
+
+    /// Takes turns among the servers that `list` gives at the time of each call.
+    ///
+    /// A call that loses its server goes to another, unless the function may have changed something or a part of its
+    /// result has been passed on.
+    pub fn replicated(address: &str, list: impl Fn() -> Vec<Channel> + Send + Sync + 'static) -> Self {
+        let servers = Servers::Replicas { list: Arc::new(list), turn: Arc::default() };
+        Self { servers, place: format!("the function at {address}") }
+    }
+}
+
+pub(super) fn transport(channel: Channel) -> Transport {
+    Transport::new(channel.map_err(|error| Status::from_error(error.into())))
 }
 
 /// The settings for one TCP server. `https://` demands mutual TLS, `http://` demands plain TCP, and a bare

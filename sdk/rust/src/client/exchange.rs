@@ -1,6 +1,7 @@
 //! One request and its response. Nothing counts until the stream has ended well, after exactly one outcome.
 
 use std::error::Error as _;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use pkgfn_proto as proto;
 use tonic::{Code, Request, Status, body::Body};
 use tower::util::BoxCloneSyncService;
 
+use super::replicas::{Loss, is_loss, is_refusal};
 use super::{Client, Host};
 use crate::wire::{Assembler, Input, Message, Method, Output, Part};
 use crate::{Error, Event, Query, Result, ResultExt};
@@ -21,6 +23,8 @@ pub(super) enum Outcome {
     Done(Output),
     Observe(Vec<Query>),
     Busy,
+    /// The server went away, and another could take the call.
+    Lost(Loss, Error),
 }
 
 type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
@@ -28,35 +32,52 @@ type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
 impl Client {
     pub(super) async fn exchange(
         &self,
+        server: Transport,
         method: Method,
         input: Input,
         timeout: Duration,
         host: &dyn Host,
     ) -> Result<Outcome> {
+        let is_dry_run = input.deployment.as_ref().is_some_and(|deployment| deployment.dry_run);
+        let writes = matches!(method, Method::Deploy | Method::Delete) && !is_dry_run;
         // A file that cannot be read ends the request early, and the server then refuses it.
         let unsent = Arc::new(OnceLock::new());
         let note = unsent.clone();
         let parts = input.into_parts().map_while(move |part| part.map_err(|error| note.set(error)).ok());
+        // A function starts only when it has the request's last part.
+        let sent = Arc::new(AtomicBool::new(false));
+        let note = sent.clone();
+        let parts = parts.inspect(move |part| note.store(matches!(part, Part::End(_)), Ordering::SeqCst));
         let open = match method {
             Method::Fetch => open::<proto::FetchRequest, proto::FetchResponse>,
             Method::Template => open::<proto::TemplateRequest, proto::TemplateResponse>,
             Method::Deploy | Method::Delete | Method::Inspect => open::<proto::DeployRequest, proto::DeployResponse>,
         };
-        let outcome = self.receive(open(self.transport.clone(), method, Box::new(parts), timeout), host).await;
+        let outcome = self.receive(open(server, method, Box::new(parts), timeout), host, &sent, writes).await;
         unsent.get().map_or(outcome, |error| Err(error.clone()))
     }
 
-    async fn receive(&self, mut parts: Incoming, host: &dyn Host) -> Result<Outcome> {
+    async fn receive(&self, mut parts: Incoming, host: &dyn Host, sent: &AtomicBool, writes: bool) -> Result<Outcome> {
         let (mut assembler, mut last, mut has_started) = (Assembler::default(), None, false);
+        let mut is_repeatable = !writes;
         while let Some(part) = parts.next().await {
             let part = match part {
                 Ok(Some(part)) if last.is_none() => part,
                 Ok(Some(_)) => return Err(Error::new(format!("{} went on after its outcome", self.place))),
                 Ok(None) => return Err(Error::new(format!("{} sent a part from a newer protocol", self.place))),
                 Err(status) if status.code() == Code::ResourceExhausted && !has_started => return Ok(Outcome::Busy),
+                Err(status) if is_loss(&status) => {
+                    let error = self.broken(&status);
+                    if !has_started && (is_refusal(&status) || !sent.load(Ordering::SeqCst)) {
+                        return Ok(Outcome::Lost(Loss::Unstarted, error));
+                    }
+                    return if is_repeatable { Ok(Outcome::Lost(Loss::Repeatable, error)) } else { Err(error) };
+                }
                 Err(status) => return Err(self.broken(&status)),
             };
             has_started = true;
+            // Files and documents stay here until the end, but these go to the host at once.
+            is_repeatable &= !matches!(part, Part::Change(_) | Part::Resource(_) | Part::Record(_));
             match part {
                 Part::Log(log) => host.event(Event::Log(log)),
                 Part::Change(change) => host.event(Event::Change(change)),
