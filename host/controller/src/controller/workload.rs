@@ -1,0 +1,126 @@
+//! The objects that run a FunctionRuntime.
+
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::name;
+use crate::api::{self, Kind};
+use crate::replicas::RUNTIME_LABEL;
+use crate::resources::FunctionRuntime;
+
+pub const CONTAINER: &str = "function";
+const PORT: u16 = 9443;
+const TLS_DIR: &str = "/var/run/secrets/pkgfn";
+/// Set here, so that an image which names no user runs too.
+const USER: u32 = 65532;
+/// How long running calls get to finish. A deploy cannot move to another Pod, and may wait minutes for its resources.
+const GRACE_SECONDS: u32 = 900;
+
+pub fn secret_name(runtime: &str) -> String {
+    format!("{runtime}-tls")
+}
+
+/// The metadata of an object that Kubernetes deletes with its owner.
+pub fn owned(object: &str, kind: Kind, owner: &ObjectMeta) -> Value {
+    let owner = json!({
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "name": owner.name,
+        "uid": owner.uid,
+        "controller": true,
+    });
+    json!({"name": object, "labels": {"app.kubernetes.io/managed-by": "pkgfn"}, "ownerReferences": [owner]})
+}
+
+fn metadata(runtime: &FunctionRuntime) -> Value {
+    let mut metadata = owned(name(&runtime.metadata), api::RUNTIME, &runtime.metadata);
+    metadata["labels"][RUNTIME_LABEL] = name(&runtime.metadata).into();
+    metadata
+}
+
+/// Headless, since it is there for its EndpointSlices.
+pub fn service(runtime: &FunctionRuntime) -> Value {
+    let port = json!({"name": "grpc", "port": PORT, "targetPort": "grpc", "protocol": "TCP"});
+    let spec = json!({"clusterIP": "None", "selector": {RUNTIME_LABEL: runtime.metadata.name}, "ports": [port]});
+    json!({"metadata": metadata(runtime), "spec": spec})
+}
+
+pub fn deployment(runtime: &FunctionRuntime) -> Value {
+    let settings = &runtime.spec.settings;
+    let selector = json!({"matchLabels": {RUNTIME_LABEL: runtime.metadata.name}});
+    let mut pod = json!({
+        "serviceAccountName": settings.service_account_name.as_deref().unwrap_or("pkgfn-function"),
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": GRACE_SECONDS + 5,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "nodeSelector": settings.node_selector,
+        "tolerations": settings.tolerations,
+        "topologySpreadConstraints": [{
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": selector,
+        }],
+        "containers": [container(runtime)],
+        "volumes": [
+            {"name": "tls", "secret": {"secretName": secret_name(name(&runtime.metadata))}},
+            {"name": "tmp", "emptyDir": {}},
+        ],
+    });
+    drop_unset(&mut pod);
+    let mut spec = json!({
+        "replicas": settings.replicas,
+        "revisionHistoryLimit": 1,
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        "selector": selector,
+        "template": {"metadata": {"labels": metadata(runtime)["labels"]}, "spec": pod},
+    });
+    drop_unset(&mut spec);
+    json!({"metadata": metadata(runtime), "spec": spec})
+}
+
+fn container(runtime: &FunctionRuntime) -> Value {
+    let settings = &runtime.spec.settings;
+    let standard = [
+        ("PKGFN_LISTEN", format!("0.0.0.0:{PORT}")),
+        ("PKGFN_TLS_DIR", TLS_DIR.into()),
+        ("PKGFN_GRACE_SECONDS", GRACE_SECONDS.to_string()),
+        ("HOME", "/tmp".into()),
+    ];
+    let standard = standard.into_iter().filter(|(name, _)| settings.env.iter().all(|own| own["name"] != *name));
+    let standard = standard.map(|(name, value)| json!({"name": name, "value": value}));
+    let resources = json!({"requests": {"cpu": "10m", "memory": "32Mi"}});
+    let probe = |period: u32, failures: u32| json!({"tcpSocket": {"port": "grpc"}, "periodSeconds": period, "failureThreshold": failures});
+    let mut container = json!({
+        "name": CONTAINER,
+        "image": runtime.spec.image,
+        "args": settings.args,
+        "env": standard.chain(settings.env.iter().cloned()).collect::<Vec<_>>(),
+        "ports": [{"name": "grpc", "containerPort": PORT, "protocol": "TCP"}],
+        "resources": settings.resources.as_ref().unwrap_or(&resources),
+        "startupProbe": probe(1, 120),
+        "readinessProbe": probe(10, 2),
+        "livenessProbe": probe(30, 3),
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [{"name": "tls", "mountPath": TLS_DIR, "readOnly": true}, {"name": "tmp", "mountPath": "/tmp"}],
+    });
+    drop_unset(&mut container);
+    container
+}
+
+/// Server-side apply would claim a field that is null or empty, and take it from an autoscaler or a webhook.
+fn drop_unset(object: &mut Value) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+    }
+}

@@ -1,0 +1,67 @@
+//! One party's certificates, as a TLS Secret holds them.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use pkgfn_sdk::{Error, Result, ResultExt};
+use serde_json::{Value, json};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+
+use crate::api::text;
+
+/// The Secret with the client certificate that hosts use.
+pub const HOST_SECRET: &str = "pkgfn-host-tls";
+
+/// PEM texts.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Identity {
+    /// The authorities that a peer's certificate may come from.
+    pub authorities: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Identity {
+    pub fn from_secret(secret: &Value) -> Option<Self> {
+        let part = |key| secret_text(secret, key);
+        Some(Self { authorities: part("ca.crt")?, certificate: part("tls.crt")?, key: part("tls.key")? })
+    }
+
+    /// A Secret's `data`.
+    pub fn to_data(&self) -> Value {
+        let [authorities, certificate, key] =
+            [&self.authorities, &self.certificate, &self.key].map(|pem| STANDARD.encode(pem));
+        json!({"ca.crt": authorities, "tls.crt": certificate, "tls.key": key})
+    }
+
+    /// A channel to the server at `HOST:PORT`, which must prove that it is `name`. It connects at the first call.
+    pub fn channel(&self, address: &str, name: &str) -> Result<Channel> {
+        let tls = ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(&self.authorities))
+            .identity(tonic::transport::Identity::from_pem(&self.certificate, &self.key))
+            .domain_name(name);
+        let endpoint = Endpoint::from_shared(format!("https://{address}"));
+        let endpoint = endpoint.map_err(|_| Error::new(format!("`{address}` is not `HOST:PORT`")))?;
+        let endpoint = endpoint.tls_config(tls).with_context(|| format!("the certificates in `{HOST_SECRET}`"))?;
+        // The address of a Pod that has gone may swallow packets, and the call can go to another Pod.
+        let endpoint = endpoint.connect_timeout(Duration::from_secs(3));
+        Ok(endpoint.http2_keep_alive_interval(Duration::from_secs(60)).connect_lazy())
+    }
+}
+
+/// The text under a key of a Secret, unless it is missing or empty.
+pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
+    String::from_utf8(STANDARD.decode(text(&secret["data"][key])).ok()?).ok().filter(|text| !text.is_empty())
+}
+
+/// The `HOST:PORT` and the host of an `endpoint` that is called over mutual TLS. Sockets and plain TCP give `None`.
+pub fn tls_address(endpoint: &str) -> Result<Option<(&str, String)>> {
+    if endpoint.starts_with("unix:") || endpoint.starts_with("http://") {
+        return Ok(None);
+    }
+    let address = endpoint.strip_prefix("https://").unwrap_or(endpoint);
+    let parsed = address.parse::<http::uri::Authority>().ok();
+    let parsed = parsed.filter(|parsed| parsed.port().is_some() && !parsed.host().is_empty() && !address.contains('@'));
+    let parsed = parsed.ok_or_else(|| Error::new("the endpoint is neither `HOST:PORT` nor `unix:PATH`"))?;
+    Ok(Some((address, parsed.host().trim_matches(['[', ']']).into())))
+}
