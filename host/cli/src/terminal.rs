@@ -97,6 +97,8 @@ impl Progress for Terminal {
             }
             Update::Event(Event::Log(log)) => state.err(&printable(&log.message)),
             Update::Condition(condition) => {
+                // Work that is under way may write in later passes, which a dry run does not show.
+                state.saw_changes |= condition.status == "Unknown";
                 let line =
                     printable(&format!("{step}: {} ({}): {}", condition.r#type, condition.reason, condition.message));
                 if state.show == Changes::Inspection { state.out(&format!("{line}\n")) } else { state.err(&line) }

@@ -12,7 +12,7 @@ pub enum Update<'a> {
     Event(Event),
     /// A fetch step resolved its source.
     Fetched(&'a Fetched),
-    /// A deploy step's condition is new or has changed, or is being inspected.
+    /// A deploy step's condition as it stands in a run's first pass, and whenever it changes.
     Condition(&'a Condition),
     /// The step has succeeded.
     Finished,

@@ -22,6 +22,8 @@ pub mod capability {
     pub const CLUSTER: &str = "cluster";
     /// The deploy function that puts the documents in the cluster.
     pub const APPLY: &str = "apply";
+    /// A deploy function whose step must come before the applier.
+    pub const BEFORE_APPLY: &str = "before-apply";
     /// A deploy function that keeps state, or a host that saves it and runs a step again when it asks.
     pub const STATE: &str = "state";
 }
@@ -121,6 +123,7 @@ impl Function {
                     position: deployment.position(),
                     target: deployment.target.unwrap_or_default(),
                     dry_run: deployment.dry_run,
+                    pass: deployment.pass,
                     yaml: input.yaml,
                     changes: input.changes,
                     state: deployment.state,

@@ -12,7 +12,7 @@ pub(crate) use part::{Done, Message, Part};
 use pkgfn_proto::{self as proto, Call, Deployment, Observation, Reference};
 pub(crate) use split::Parts;
 
-use crate::{Change, Deployed, Fetched, Rendered, Tree, ValuesFile};
+use crate::{Change, Deployed, Error, Fetched, Rendered, Tree, ValuesFile};
 
 /// The most YAML, values and other data that one request or response may hold in memory.
 pub(crate) const MAX_STREAM_BYTES: usize = 512 << 20;
@@ -74,10 +74,12 @@ impl From<Rendered> for Output {
 }
 
 impl From<Deployed> for Output {
-    fn from(Deployed { yaml, state, conditions, run_again_after }: Deployed) -> Self {
+    fn from(Deployed { yaml, state, conditions, run_again_after, deferred_failure }: Deployed) -> Self {
         let seconds = |wait: Duration| u32::try_from(wait.as_secs()).unwrap_or(u32::MAX).max(1);
         let run_again_after_seconds = run_again_after.map_or(0, seconds);
-        let done = proto::Deployed { state: state.unwrap_or_default(), conditions, run_again_after_seconds };
+        let deferred_failure = deferred_failure.map(|error| error.problems().to_vec()).unwrap_or_default();
+        let state = state.unwrap_or_default();
+        let done = proto::Deployed { state, conditions, run_again_after_seconds, deferred_failure };
         Self { tree: None, yaml, done: Done::Deployed(done) }
     }
 }
@@ -104,6 +106,7 @@ impl From<Output> for Deployed {
             state: Some(done.state).filter(|state| !state.is_empty()),
             conditions: done.conditions,
             run_again_after: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
+            deferred_failure: Some(done.deferred_failure).filter(|all| !all.is_empty()).map(Error::from_problems),
         }
     }
 }

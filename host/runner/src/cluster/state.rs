@@ -82,8 +82,34 @@ impl<'a> Store<'a> {
         self.steps.insert(key.into(), saved);
     }
 
-    pub async fn save(&mut self) -> Result<()> {
+    /// Reads the ConfigMap again, and says whether it has been written meanwhile. People may annotate it; a change to
+    /// its data means that what this run knows is out of date.
+    pub async fn refresh(&mut self) -> Result<bool> {
+        let Some(known) = &self.stored else { return Ok(false) };
         let name = self.name();
+        let now = self.cluster.get(&self.path()?).await.with_context(|| format!("reading the ConfigMap `{name}`"))?;
+        if now.as_ref().is_none_or(|now| now["data"] != known["data"]) {
+            return Err(Error::new(format!("something else has changed the steps' state in the ConfigMap `{name}`"))
+                .help("another deploy or a delete of this app is running; try again after it"));
+        }
+        let is_written = now != self.stored;
+        self.stored = now;
+        Ok(is_written)
+    }
+
+    pub async fn save(&mut self) -> Result<()> {
+        let mut written = self.write().await;
+        if written.is_err() && self.refresh().await? {
+            written = self.write().await;
+        }
+        written.map_err(|error| {
+            error
+                .context(format_args!("saving the step's state in the ConfigMap `{}`", self.name()))
+                .help("nothing has acted on it, so it is safe to try again")
+        })
+    }
+
+    async fn write(&mut self) -> Result<()> {
         let data = json!({"format": FORMAT, "steps": serde_json::to_string(&self.steps)?});
         let (method, path, object) = match self.stored.clone() {
             Some(Value::Object(mut stored)) => {
@@ -91,18 +117,13 @@ impl<'a> Store<'a> {
                 (Method::PUT, self.path()?, stored.into())
             }
             _ => {
-                let metadata = json!({"name": name, "labels": {"pkgfn.carvel.dev/is-state": ""}});
+                let metadata = json!({"name": self.name(), "labels": {"pkgfn.carvel.dev/is-state": ""}});
                 let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
                 (Method::POST, core_path(&self.target.record_namespace, "configmaps")?, object)
             }
         };
-        let saved = self.cluster.send(method, &path, Some(&object)).await;
-        let saved = saved.and_then(|saved| saved.ok_or_else(|| Error::new("it or its namespace is not there")));
-        self.stored = Some(saved.map_err(|error| {
-            error
-                .context(format_args!("saving the step's state in the ConfigMap `{name}`"))
-                .help("nothing has acted on it; if another deploy of this app is running, try again after it")
-        })?);
+        let saved = self.cluster.send(method, &path, Some(&object)).await?;
+        self.stored = Some(saved.ok_or_else(|| Error::new("it or its namespace is not there"))?);
         Ok(())
     }
 

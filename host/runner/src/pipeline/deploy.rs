@@ -1,6 +1,7 @@
 //! The deploy stage: steps around one applier, repeated until they settle.
 
 use std::cmp::Ordering;
+use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,10 @@ struct Run<'a> {
     store: Store<'a>,
     method: Method,
     dry_run: bool,
+    /// The number of the current pass, from 1.
+    pass: u32,
+    /// The deferred failures of the current pass.
+    failures: Vec<Error>,
 }
 
 /// A step that wants another pass.
@@ -47,7 +52,7 @@ impl Pipeline<'_> {
         self.run(action, None).await
     }
 
-    /// Runs the stage until it settles, starting no pass after `patience`. The next run resumes from the saved state.
+    /// Runs the stage until it settles or `patience` runs out. The next run resumes from the saved state.
     pub async fn deploy(&self, action: Action, patience: Duration) -> Result<()> {
         self.run(action, Some(patience)).await
     }
@@ -65,14 +70,21 @@ impl Pipeline<'_> {
             store.load().await?;
         }
         let patience = patience.filter(|_| method != Method::Inspect);
-        let mut run = Run { pipeline: self, destination, store, method, dry_run: patience.is_none() };
+        let dry_run = patience.is_none();
+        let mut run = Run { pipeline: self, destination, store, method, dry_run, pass: 1, failures: Vec::new() };
         let started = Instant::now();
         while let (Some(unsettled), Some(patience)) = (run.pass(yaml.clone()).await?, patience) {
-            if started.elapsed() + unsettled.wait > patience {
-                return Err(unsettled.out_of_time(patience));
+            // Only a second pass tells a step that its documents were applied, so there is always one.
+            let left = patience.saturating_sub(started.elapsed());
+            if left.is_zero() && run.pass > 1 {
+                run.failures.push(unsettled.out_of_time(patience));
+                break;
             }
-            tokio::time::sleep(unsettled.wait).await;
+            tokio::time::sleep(unsettled.wait.min(left)).await;
+            run.store.refresh().await?;
+            run.pass += 1;
         }
+        Error::check(run.failures)?;
         if method == Method::Delete && !run.dry_run {
             run.store.delete().await?;
         }
@@ -84,10 +96,18 @@ impl Pipeline<'_> {
         let (step, problem) = match (appliers.next(), appliers.next(), self.stage(Stage::Deploy).last()) {
             (_, Some(second), _) => (second.step, "an earlier step applies the documents already"),
             (None, _, Some(last)) => (last.step, "no step of the stage applies the documents"),
-            _ => return Ok(()),
+            _ => return self.check_positions(),
         };
         let error = Error::new(format!("{step}: {problem}"));
         Err(step.origin.place(error.help("a deploy stage has exactly one applier, such as `kapp: {}`")))
+    }
+
+    fn check_positions(&self) -> Result<()> {
+        let after = self.stage(Stage::Deploy).skip_while(|ready| !ready.can(capability::APPLY)).skip(1);
+        Error::check(after.filter(|ready| ready.can(capability::BEFORE_APPLY)).map(|ReadyStep { step, .. }| {
+            let error = Error::new(format!("{step}: the step changes the documents, and they are applied before it"));
+            step.origin.parent().place(error.help("move it before the applier"))
+        }))
     }
 
     /// What a step's state is saved under: its name, or else its function, numbered where that repeats. An image counts
@@ -114,17 +134,24 @@ impl<'a> Run<'a> {
         let pipeline = self.pipeline;
         let applier = pipeline.stage(Stage::Deploy).position(|ready| ready.can(capability::APPLY)).unwrap_or_default();
         let (changes, mut unsettled) = (Mutex::new(Vec::new()), Vec::new());
+        self.failures.clear();
         for (index, ready) in pipeline.stage(Stage::Deploy).enumerate() {
             let position = match index.cmp(&applier) {
                 Ordering::Less => Position::BeforeApply,
                 Ordering::Equal => Position::Apply,
                 Ordering::Greater => Position::AfterApply,
             };
-            if position == Position::Apply && self.method == Method::Delete && !self.dry_run && !unsettled.is_empty() {
+            let is_held_up = !unsettled.is_empty() || !self.failures.is_empty();
+            if position == Position::Apply && self.method == Method::Delete && !self.dry_run && is_held_up {
                 break;
             }
             let deployed = pipeline.tracked(ready.step, self.call(ready, position, yaml.clone(), &changes)).await?;
             yaml = yaml.map(|unchanged| deployed.yaml.unwrap_or(unchanged));
+            match deployed.deferred_failure {
+                // A dry run comes before the deploy that may mend things, and must not stand in its way.
+                Some(error) if self.dry_run => self.log(ready.step, Level::Warning, error),
+                failure => self.failures.extend(failure.map(|error| error.context(ready.step))),
+            }
             let conditions = deployed.conditions;
             unsettled.extend(deployed.run_again_after.map(|wait| Unsettled { step: ready.step, wait, conditions }));
         }
@@ -148,6 +175,7 @@ impl<'a> Run<'a> {
             target: Some(self.destination.target.clone()),
             dry_run: self.dry_run,
             position: position.into(),
+            pass: self.pass,
             state: if state.is_null() { Bytes::new() } else { state.to_string().into() },
             cluster: ready.can(capability::CLUSTER).then(|| self.destination.cluster.access().clone()),
         });
@@ -165,7 +193,7 @@ impl<'a> Run<'a> {
         Ok(deployed)
     }
 
-    /// Saves what a step left before any later step can act on it, and reports its new conditions.
+    /// Saves what a step left before any later step can act on it, and reports its conditions.
     async fn keep(&mut self, ready: &ReadyStep<'a>, key: &str, deployed: &Deployed) -> Result<()> {
         let before = self.store.get(key);
         let state = match &deployed.state {
@@ -176,12 +204,15 @@ impl<'a> Run<'a> {
             Some(state) if state.len() > MAX_STATE_BYTES => return Err(Error::new("the step's state is over 64 KiB")),
             Some(state) => serde_json::from_slice(state).map_err(|_| Error::new("the step's state is not JSON"))?,
         };
-        let report = |update| self.pipeline.progress.update(ready.step, update);
         if self.method == Method::Inspect {
             let saved: Vec<_> = before.conditions.iter().map(Condition::from).collect();
             for condition in if deployed.conditions.is_empty() { &saved } else { &deployed.conditions } {
                 self.pipeline.progress.update(ready.step, Update::Condition(condition));
             }
+            return Ok(());
+        }
+        // A step with nothing to do for a delete says nothing. Its conditions still hold if the delete fails.
+        if self.method == Method::Delete && state == before.state && deployed.conditions.is_empty() {
             return Ok(());
         }
         let after = Saved { state, conditions: deployed.conditions.iter().map(Into::into).collect() };
@@ -192,14 +223,26 @@ impl<'a> Run<'a> {
                 self.store.save().await?;
             }
         }
-        for condition in deployed.conditions.iter().filter(|new| !before.conditions.contains(&(*new).into())) {
-            report(Update::Condition(condition));
-            if is_kept && let Err(error) = self.store.announce(&self.pipeline.app.metadata, key, condition).await {
-                let message = format!("no Kubernetes Event was recorded: {error}");
-                report(Update::Event(Event::Log(Log { level: Level::Info.into(), message })));
+        for condition in &deployed.conditions {
+            let is_new = !before.conditions.contains(&condition.into());
+            // An App's status holds the output of its last run alone, so each run says how things stand.
+            if is_new || self.pass == 1 {
+                self.pipeline.progress.update(ready.step, Update::Condition(condition));
+            }
+            let app = &self.pipeline.app.metadata;
+            if is_new
+                && is_kept
+                && let Err(error) = self.store.announce(app, key, condition).await
+            {
+                self.log(ready.step, Level::Info, format_args!("no Kubernetes Event was recorded: {error}"));
             }
         }
         Ok(())
+    }
+
+    fn log(&self, step: &Step, level: Level, message: impl Display) {
+        let log = Log { level: level.into(), message: message.to_string() };
+        self.pipeline.progress.update(step, Update::Event(Event::Log(log)));
     }
 }
 

@@ -51,6 +51,8 @@ pub struct DeployRequest<O> {
     pub dry_run: bool,
     /// Whether this step is the applier, or before or after it.
     pub position: Position,
+    /// Which pass of this run it is, from 1. Above 1, what the step returned in the pass before has been applied.
+    pub pass: u32,
     /// The YAML stream to deploy. `None` for a delete or an inspect.
     pub yaml: Option<Bytes>,
     /// For a step after the applier: what it changed in this pass.
@@ -93,6 +95,9 @@ pub struct Deployed {
     pub conditions: Vec<Condition>,
     /// The step has not settled, and wants another pass after this long (in whole seconds, at least one).
     pub run_again_after: Option<Duration>,
+    /// Work that the step follows has failed. Unlike an `Err`, this keeps the state and lets later steps run; the stage
+    /// fails once it has settled.
+    pub deferred_failure: Option<Error>,
 }
 
 impl Deployed {
