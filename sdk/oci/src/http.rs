@@ -85,7 +85,8 @@ impl HttpClient {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send_once(&next).await?;
             let status = response.status().as_u16();
-            let (301..=303 | 307 | 308, Some(location)) = (status, response.header(LOCATION.as_str())) else {
+            let location = response.header(LOCATION.as_str()).filter(|_| request.follows_redirects);
+            let (301..=303 | 307 | 308, Some(location)) = (status, location) else {
                 return Ok(response);
             };
             let target = next.url.join(location).ok().filter(|url| matches!(url.scheme(), "http" | "https"));

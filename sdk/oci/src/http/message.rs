@@ -18,6 +18,7 @@ pub struct Request {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Option<Bytes>,
+    pub(crate) follows_redirects: bool,
 }
 
 impl Request {
@@ -27,7 +28,13 @@ impl Request {
     }
 
     pub(crate) fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: None }
+        Self { method, url, headers: HeaderMap::new(), body: None, follows_redirects: true }
+    }
+
+    /// Takes a redirect as the answer, so that no other URL is requested.
+    #[must_use]
+    pub fn without_redirects(self) -> Self {
+        Self { follows_redirects: false, ..self }
     }
 
     /// Sets a header, whose name is in lower case.
