@@ -1,0 +1,151 @@
+//! The operations function: day-2 work, such as a backup or a restore, that runs once for each value of a trigger.
+//!
+//! It writes nothing to the cluster. Each call reads the saved state and some live objects, moves one operation on, and
+//! changes the documents that the applier gets.
+
+mod job;
+mod options;
+mod order;
+mod phase;
+mod report;
+mod run;
+mod scene;
+mod shape;
+mod state;
+mod text;
+mod trigger;
+mod workload;
+
+use std::time::Duration;
+
+use pkgfn_sdk::proto::deployment::Position;
+use pkgfn_sdk::{Condition, Deploy, DeployRequest, Deployed, Error, Function, Info, Result, ResultExt, capability};
+
+use crate::options::{Operation, Options};
+use crate::run::Turn;
+use crate::scene::Scene;
+use crate::state::{Record, State, Status};
+
+const LONGEST_PAUSE_SECONDS: u64 = 15;
+
+/// The operations function. It has no settings, and is the same embedded and as a server.
+pub fn function() -> Function {
+    Function::deploy(Operations)
+}
+
+struct Operations;
+
+impl Deploy for Operations {
+    type Options = Options;
+
+    fn info(&self) -> Info {
+        let capabilities = [capability::OBSERVE, capability::STATE, capability::BEFORE_APPLY];
+        capabilities.into_iter().fold(Info::new("operations", env!("CARGO_PKG_VERSION")), Info::capability)
+    }
+
+    fn check(&self, options: &Options) -> Result<()> {
+        options.check()
+    }
+
+    async fn deploy(&self, request: DeployRequest<Options>) -> Result<Deployed> {
+        request.context.clone().blocking(move || deploy(&request)).await
+    }
+
+    async fn delete(&self, request: DeployRequest<Options>) -> Result<Deployed> {
+        delete(&request)
+    }
+}
+
+fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
+    request.context.require(capability::STATE)?;
+    if request.position != Position::BeforeApply {
+        return Err(Error::new("the step must come before the applier"));
+    }
+    let (scene, mut state, operations) = (Scene::new(request)?, read_state(request)?, &request.options.operations);
+    // In one round, since a host allows few.
+    let fields = operations.iter().filter_map(|operation| operation.trigger.observed.as_ref());
+    scene.context.observe_all(&fields.map(|field| field.query(&scene)).collect::<Vec<_>>())?;
+
+    let mut warnings = Vec::new();
+    for operation @ Operation { name, trigger, .. } in operations {
+        let noticed = trigger.notice(&scene, state.operations.remove(name));
+        let (record, warning) = noticed.with_context(|| format!("operation `{name}`: trigger"))?;
+        warnings.extend(warning.map(|warning| (operation, warning.to_owned())));
+        state.operations.insert(name.clone(), record);
+    }
+    take_turn(&scene, &mut state, request.pass > 1, |record| record.active().is_some())?;
+    if operations.iter().all(|operation| state.operations[&operation.name].active().is_none()) {
+        take_turn(&scene, &mut state, false, |record| record.due)?;
+    }
+
+    let mut deployed = Deployed::default().with_documents(shape::documents(&scene, &mut state)?).with_state(&state)?;
+    for operation in operations {
+        let record = &state.operations[&operation.name];
+        deployed.conditions.push(report::condition(operation, record));
+        match record.active() {
+            Some(run) if run.status == Status::Failed => {
+                deployed.run_again_after = record.due.then_some(Duration::from_secs(1));
+                deployed.deferred_failure = Some(report::failure(&scene, operation, run));
+            }
+            Some(run) => {
+                // A phase that has been long is likely to go on, and each pass costs a deploy.
+                let seconds = scene.now.duration_since(run.phase_started_at).as_secs().unsigned_abs() / 10;
+                deployed.run_again_after = Some(Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE_SECONDS)));
+                let outlook = report::outlook(operation, run).filter(|_| request.dry_run);
+                warnings.extend(outlook.map(|outlook| (operation, outlook)));
+            }
+            None => {}
+        }
+    }
+    // Only now, since each observation starts the call again.
+    for (operation, warning) in warnings.iter().filter(|_| request.pass <= 1) {
+        scene.context.report.warn(format_args!("operation `{}`: {warning}", operation.name));
+    }
+    Ok(deployed)
+}
+
+/// Moves on the first operation that `is_its_turn` picks.
+fn take_turn(scene: &Scene<'_>, state: &mut State, applied: bool, is_its_turn: fn(&Record) -> bool) -> Result<()> {
+    for operation in &scene.options.operations {
+        if let Some(record) = state.operations.get_mut(&operation.name).filter(|record| is_its_turn(record)) {
+            let taken = Turn { scene, operation, record }.take(applied);
+            return taken.with_context(|| format!("operation `{}`", operation.name));
+        }
+    }
+    Ok(())
+}
+
+/// A delete has no documents, so nothing can start. It can only wait for a Job that asks for that.
+fn delete(request: &DeployRequest<Options>) -> Result<Deployed> {
+    let mut deployed = Deployed::default();
+    let scene = Scene::new(request)?;
+    for operation in &request.options.operations {
+        for phase in
+            operation.phases.iter().filter(|phase| phase.run_job.as_ref().is_some_and(|job| job.wait_on_delete))
+        {
+            let record = read_state(request)?.operations.remove(&operation.name);
+            let Some(job) = record.and_then(|record| record.run?.jobs.remove(&phase.name)) else { continue };
+            if job.is_running(&scene)? {
+                deployed.run_again_after = Some(Duration::from_secs(2));
+                deployed.conditions.push(Condition {
+                    r#type: report::condition_type(operation),
+                    status: "Unknown".into(),
+                    reason: "Deleting".into(),
+                    message: format!(
+                        "phase `{}`: the delete waits until Job `{}` ends or is removed",
+                        phase.name, job.name
+                    ),
+                });
+            }
+        }
+    }
+    Ok(deployed)
+}
+
+fn read_state(request: &DeployRequest<Options>) -> Result<State> {
+    let saved: serde_json::Value = request.state()?;
+    if !saved.is_null() && saved["version"] != state::VERSION {
+        return Err(Error::new("the saved state is not of this version of the function").help("use a newer one"));
+    }
+    request.state()
+}
