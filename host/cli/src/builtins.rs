@@ -12,5 +12,6 @@ pub fn all() -> Vec<Function> {
         pkgfn_helm::function(),
         pkgfn_cue::function(),
         pkgfn_sops::function(),
+        pkgfn_operations::function(),
     ]
 }
