@@ -48,7 +48,7 @@ impl Default for Limits {
         Self {
             steps: 150_000_000,
             time: None,
-            memory: 512 << 20,
+            memory: 384 << 20,
             string_bytes: 64 << 20,
             items: 4_000_000,
             int_bits: 1 << 16,

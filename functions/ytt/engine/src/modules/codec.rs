@@ -11,11 +11,11 @@ pub fn text_argument(args: Args<'_>, bytes_per_step: usize) -> Result<&Str> {
     limits::work(10 + text.len() / bytes_per_step).map(|()| text)
 }
 
-/// The one positional argument, as text for a parser that builds a tree of its own, out of sight of the limits.
-pub fn document_argument(args: Args<'_>) -> Result<&Str> {
-    const GROWTH: usize = 64;
+/// The one positional argument, as text for a parser that builds a tree of its own, out of sight of the limits,
+/// of up to `growth` times the text's size.
+pub fn document_argument(args: Args<'_>, growth: usize) -> Result<&Str> {
     let text = text_argument(args, 1)?;
-    limits::check_memory(text.len().saturating_mul(GROWTH)).map(|()| text)
+    limits::check_memory(text.len().saturating_mul(growth)).map(|()| text)
 }
 
 /// The `indent` argument as spaces, which are none if it is 0 or left out.

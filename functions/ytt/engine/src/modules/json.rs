@@ -107,7 +107,7 @@ fn number(float: f64) -> Result<String> {
 }
 
 fn decode(_: &mut Thread, args: Args<'_>) -> Result<Value> {
-    let text: String = text::chars(document_argument(args)?).map(|(c, _)| c).collect();
+    let text: String = text::chars(document_argument(args, 80)?).map(|(c, _)| c).collect();
     let json = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_lone_surrogates(&text)));
     value(json.map_err(|error| Error::new(error.to_string()))?)
 }

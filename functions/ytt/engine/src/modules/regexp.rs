@@ -5,6 +5,7 @@ mod syntax;
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use pkgfn_starlark::limits::{self, Charge};
@@ -72,9 +73,14 @@ impl Pattern {
         Ok(Self { _charge: Charge::new(3 * regex.memory_usage()), regex, groups })
     }
 
-    /// Prepares `subject` for a search, which cannot be interrupted and so is charged for its worst case.
+    /// Prepares `subject` for a search, which cannot be interrupted and so is refused if its worst case would take
+    /// more than seconds.
     fn subject<'a>(&self, subject: &'a Str) -> Result<Subject<'a>> {
-        limits::work(subject.len().saturating_mul(1 + self.regex.memory_usage() / 1024))?;
+        const HARDEST: u64 = 40_000_000_000;
+        if (subject.len() as u64).saturating_mul(self.regex.memory_usage() as u64) > HARDEST {
+            return Err(limits::exceeded("the text is too long for a pattern of this size"));
+        }
+        limits::work(subject.len() / 4)?;
         limits::check_memory(self.regex.memory_usage().saturating_mul(self.groups.len()))?;
         Ok(Subject::new(subject))
     }
@@ -118,10 +124,19 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// Counts a search by the time it took. Nothing else tells how much text it read, or with which engine.
+fn timed<T>(search: impl FnOnce() -> T) -> Result<T> {
+    const NANOS_PER_STEP: u128 = 40;
+    let started = Instant::now();
+    let found = search();
+    limits::work((started.elapsed().as_nanos() / NANOS_PER_STEP) as usize).map(|()| found)
+}
+
 fn is_match(patterns: &Patterns, args: Args<'_>) -> Result<Value> {
     let [pattern, subject] = args.exactly()?;
     let pattern = patterns.get(pattern)?;
-    Ok(pattern.regex.is_match(&*pattern.subject(subject.expect_str()?)?.text).into())
+    let subject = pattern.subject(subject.expect_str()?)?;
+    timed(|| pattern.regex.is_match(&*subject.text).into())
 }
 
 fn replace(patterns: &Patterns, thread: &mut Thread, args: Args<'_>) -> Result<Value> {
@@ -130,7 +145,8 @@ fn replace(patterns: &Patterns, thread: &mut Thread, args: Args<'_>) -> Result<V
     let subject = pattern.subject(subject.expect_str()?)?;
     let template = (!replacement.is_callable()).then(|| replacement.expect_str()).transpose()?;
     let (mut out, mut copied) = (Buffer::default(), 0);
-    for found in pattern.regex.captures_iter(&*subject.text) {
+    let mut matches = pattern.regex.captures_iter(&*subject.text);
+    while let Some(found) = timed(|| matches.next())? {
         let Some(whole) = found.get_match() else { continue };
         limits::work(8 + pattern.groups.len())?;
         out.push(subject.original(copied..whole.start()))?;

@@ -151,7 +151,7 @@ fn write_string(out: &mut Buffer, text: &[u8]) -> Result<()> {
 }
 
 fn decode(_: &mut Thread, args: Args<'_>) -> Result<Value> {
-    let text = document_argument(args)?.as_str().ok_or_else(|| Error::new("the text is not UTF-8"))?;
+    let text = document_argument(args, 160)?.as_str().ok_or_else(|| Error::new("the text is not UTF-8"))?;
     limits::work(4 * text.len())?;
     // The parser's own message would quote the line, which may hold a secret.
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {

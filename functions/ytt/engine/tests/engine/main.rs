@@ -2,6 +2,7 @@
 
 mod cases;
 mod limits;
+mod modules;
 mod mutations;
 mod rules;
 mod windows;

@@ -64,9 +64,9 @@ fn conversion(verb: u8, value: &Value) -> Result<Str> {
             let Ok(float) = value.expect_number() else {
                 bail!("%{letter} format requires float, not {}", value.type_name());
             };
-            limits::work(20)?;
             let style = verb.to_ascii_lowercase();
             let text = text::format_float(float, style, (style != b'g').then_some(6));
+            limits::work(8 * text.len())?;
             return Ok(if style == verb { text } else { text.replace('e', "E") }.into());
         }
         b'c' => {

@@ -102,7 +102,7 @@ impl Dict {
         let key = Key(key.hash()?, key);
         let mut entries = self.0.open("delete from", KIND)?;
         let Some((at, _, value)) = entries.shift_remove_full(&key) else { return Ok(None) };
-        limits::work((entries.len() - at) / 8)?;
+        limits::work((entries.len() - at) / 3)?;
         Ok(Some(value))
     }
 

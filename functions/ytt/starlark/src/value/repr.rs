@@ -58,8 +58,13 @@ impl Printer {
             Value::Bool(truth) => self.write(if *truth { "True" } else { "False" }),
             Value::Int(int) => self.write(&int.to_string()),
             Value::WideInt(int) => self.write(&text::int_digits(int, 10)?),
-            Value::Float(float) => self.write(&text::format_float(*float, b'g', Some(6))),
-            Value::Str(string) => self.write(&text::quote(string)),
+            Value::Float(float) => {
+                limits::work(16).and_then(|()| self.write(&text::format_float(*float, b'g', Some(6))))
+            }
+            Value::Str(string) => {
+                limits::work(if string.is_ascii() { 0 } else { string.len() })?;
+                self.write(&text::quote(string))
+            }
             Value::List(list) if self.is_open(list.id())? => self.write("[...]"),
             Value::Dict(dict) if self.is_open(dict.id())? => self.write("{...}"),
             Value::List(list) => {
