@@ -1,0 +1,119 @@
+"""The gRPC services of one function, and the life of a call."""
+
+import dataclasses
+import json
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import grpc
+
+from .errors import Failure
+from .function import METHODS, Function
+from .proto import PACKAGE, message
+from .request import Request, Unobserved
+from .wire import BrokenRequest, Part, read_request, result_parts
+
+log = logging.getLogger("pkgfn")
+
+CRASHED = Failure("the function crashed", help="this is a bug in the function; its log says where")
+
+
+class Services:
+    """Serves a function."""
+
+    def __init__(self, function: Function, max_calls: int, max_call_seconds: int) -> None:
+        self.function = function
+        self.slots = threading.BoundedSemaphore(max_calls)
+        self.max_call_seconds = max_call_seconds
+
+    def handlers(self) -> dict[str, Any]:
+        """A generic handler for each service, by its full name."""
+        unary, stream = grpc.unary_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
+
+        def codec(name: str) -> tuple[Any, Any]:
+            return message(f"{name}Request").FromString, lambda part: _encode(f"{name}Response", part)
+
+        services = {
+            "Function": {
+                "Describe": unary(self.describe, *codec("Describe")),
+                "Check": unary(self.check, *codec("Check")),
+            }
+        }
+        for stage in self.function.stages():
+            calls = {method: partial(self.call, method) for method in METHODS[stage]}
+            services[stage.title()] = {
+                name.title(): stream(call, *codec(stage.title())) for name, call in calls.items()
+            }
+        named = {f"{PACKAGE}.{name}": methods for name, methods in services.items()}
+        return {name: grpc.method_handlers_generic_handler(name, methods) for name, methods in named.items()}
+
+    def describe(self, _request: Any, _context: Any) -> Part:
+        """Answers `Describe`."""
+        answer = self.function.describe()
+        answer["stages"] = [f"STAGE_{stage.upper()}" for stage in answer["stages"]]
+        answer["options_schema"] = json.dumps(answer.pop("optionsSchema")).encode()
+        return answer
+
+    def check(self, request: Any, _context: Any) -> Part:
+        """Answers `Check`."""
+        try:
+            self.function.read_options(request.options)
+        except Failure as failure:
+            return {"problems": failure.problems}
+        return {}
+
+    def call(self, method: str, messages: Iterable[Any], context: Any) -> Iterator[Part]:
+        """Answers a stage call. The handler runs on a second thread, so that its reports stream while it works."""
+        if not self.slots.acquire(blocking=False):
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "busy; retry")
+        deadline = time.monotonic() + self.max_call_seconds
+        try:
+            request = read_request(messages)
+        except BaseException as error:
+            self.slots.release()
+            if isinstance(error, BrokenRequest):
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            raise
+        replies: queue.SimpleQueue[Part | list[Part]] = queue.SimpleQueue()
+        request.is_active = lambda: context.is_active() and time.monotonic() < deadline
+        request.report = lambda **part: replies.put(part)
+        threading.Thread(target=lambda: replies.put(self._run(method, request)), daemon=True).start()
+        while request.is_active():
+            try:
+                reply = replies.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if isinstance(reply, list):
+                yield from reply
+                return
+            yield reply
+        context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "out of time")
+
+    def _run(self, method: str, request: Request) -> list[Part]:
+        """The result's parts, with the one outcome last. The slot is held until the handler really ends."""
+        try:
+            request.options = self.function.read_options(request.call.options)
+            parts = list(result_parts(getattr(self.function, method)(request)))
+        except Unobserved as wanted:
+            parts = [{"observe": {"queries": [dataclasses.asdict(query) for query in wanted.queries]}}]
+        except Failure as failure:
+            parts = [{"failure": {"problems": failure.problems}}]
+        except Exception:
+            # Its text may hold the request's data, so it stays in the server's own log.
+            log.exception("%s crashed", request.call.step)
+            parts = [{"failure": {"problems": CRASHED.problems}}]
+        finally:
+            self.slots.release()
+        app = request.call.app
+        log.info("%s app=%s/%s step=%r outcome=%s", method, app.namespace, app.name, request.call.step, *parts[-1])
+        return parts
+
+
+def _encode(name: str, fields: Part) -> bytes:
+    encoded: bytes = message(name)(**fields).SerializeToString()
+    return encoded

@@ -1,0 +1,83 @@
+"""The parts that the conformance suite, which covers the server, cannot see."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from grpc_tools import protoc
+from pkgfn_sdk import Failure, File, Function, Link, Request, dump_documents, load_documents, write_tree
+
+SDK = Path(__file__).parents[1]
+
+
+def test_the_descriptors_follow_the_protocol(tmp_path):
+    proto = SDK.parents[1] / "proto"
+    built, shipped = tmp_path / "built.bin", SDK / "src/pkgfn_sdk/descriptors.bin"
+    files = sorted(map(str, proto.glob("pkgfn/v1/*.proto")))
+    assert protoc.main(["protoc", f"-I{proto}", "--include_imports", f"--descriptor_set_out={built}", *files]) == 0
+    if os.environ.get("PKGFN_UPDATE"):
+        shipped.write_bytes(built.read_bytes())
+    assert built.read_bytes() == shipped.read_bytes(), "run again with PKGFN_UPDATE=1"
+
+
+def test_scalars_are_read_as_kubernetes_reads_them():
+    text = b"[y, 0644, 0o17, 0x1F, 1e3, 12:30, 2024-01-02, =, ~, 9007199254740993, 09]"
+    assert load_documents(text, "a") == [[True, 420, 15, 31, 1000.0, "12:30", "2024-01-02", "=", None, 2**53 + 1, 9.0]]
+
+
+def test_text_stays_text():
+    documents = [{text: text for text in ["y", "N", "1e3", "0o17", "12:30", "2024-01-02", "", "<<", "a\nb\n", " é"]}]
+    assert load_documents(dump_documents(documents), "a") == documents
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"a: 1\npassword: 'hunter2",
+        b"[" * 100_000,
+        b"&a [*a]",
+        b"a0: &a0 [x]\n" + b"".join(b"a%d: &a%d [%s]\n" % (n + 1, n + 1, b"*a%d," % n * 9) for n in range(12)),
+    ],
+    ids=["broken", "deep", "loop", "bomb"],
+)
+def test_bad_yaml_is_a_failure_that_quotes_nothing(text):
+    with pytest.raises(Failure) as caught:
+        load_documents(text, "values.yml")
+    assert caught.value.problems[0]["file"] == "values.yml"
+    assert "hunter2" not in str(caught.value.problems)
+
+
+def test_options_get_defaults_and_all_their_problems():
+    properties = {"replicas": {"type": "integer", "default": 3}, "name": {"type": "string"}}
+    function = Function("a", "1", {"type": "object", "additionalProperties": False, "properties": properties})
+    assert function.read_options(b'{"name": null}') == {"replicas": 3}
+    with pytest.raises(Failure) as caught:
+        function.read_options(b'{"nam": "a", "replicas": "hunter2"}')
+    problems = str(caught.value.problems)
+    assert "did you mean `name`?" in problems and "option `replicas`" in problems and "hunter2" not in problems
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {"../a": File(b"")},
+        {"a": Link("..")},
+        {"a": Link(".."), "a/b": File(b"")},
+        {"a/up": Link(".."), "b": Link("a/up/..")},
+    ],
+)
+def test_a_tree_cannot_leave_its_folder(tree, tmp_path):
+    with pytest.raises(Failure):
+        write_tree(tree, tmp_path / "tree")
+    assert [path.name for path in tmp_path.iterdir()] == ["tree"]
+
+
+def test_a_program_is_killed_when_its_call_ends(tmp_path):
+    marker = tmp_path / "id"
+    request = Request(is_active=lambda: not (marker.exists() and marker.read_text()))
+    program = "import os, time; open('id', 'w').write(str(os.getpid())); time.sleep(600)"
+    with pytest.raises(Failure, match="cancelled"):
+        request.run([sys.executable, "-c", program], folder=tmp_path)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(marker.read_text()), 0)
