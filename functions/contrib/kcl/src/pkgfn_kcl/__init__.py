@@ -1,0 +1,1 @@
+"""A pkgfn template function that runs KCL."""
