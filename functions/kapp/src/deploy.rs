@@ -94,6 +94,9 @@ async fn reconcile(
     let attempt = record.begin(call, format!("update: {}", plan.summary()), reach).await?;
     let outcome = applier.run(plan).await;
     let recorded = record.finish(call, attempt, outcome.is_ok(), remaining).await;
+    if recorded.is_err() {
+        record.restore(call).await;
+    }
     outcome.and(recorded)
 }
 

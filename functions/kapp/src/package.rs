@@ -129,11 +129,13 @@ pub async fn place(call: &Call, catalog: &mut Catalog, objects: Vec<Object>) -> 
 /// The kinds that the app's own CRDs will add, by API version and name.
 fn defined_kinds(objects: &[Object]) -> HashMap<(String, String), Arc<Kind>> {
     let mut kinds = HashMap::new();
-    for spec in objects.iter().filter(|object| object.id.is_crd()).map(|crd| &crd.body["spec"]) {
+    for crd in objects.iter().filter(|object| object.id.is_crd()) {
+        let spec = &crd.body["spec"];
         for version in items(&spec["versions"]) {
             let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
             let kind = Kind {
-                plural: text(&spec["names"]["plural"]).to_owned(),
+                // A CRD that is only marked `exists` may leave out the plural, but has it in its name.
+                plural: crd.id.name.split('.').next().unwrap_or_default().to_owned(),
                 namespaced: spec["scope"] == "Namespaced",
                 ..Kind::known(&api_version, text(&spec["names"]["kind"]))
             };

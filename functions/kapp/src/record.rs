@@ -82,22 +82,14 @@ impl Record {
                 return Ok((record, is_new));
             }
             let name = format!("{}{}", app_name(call), if name.ends_with(SUFFIX) { SUFFIX } else { "" });
-            let old = &record.config_map;
-            let metadata = json!({
-                "name": name, "namespace": old.id.namespace,
-                "labels": old.metadata("labels"), "annotations": old.metadata("annotations"),
-            });
-            let copy = Object::new(
-                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": old.body["data"]}),
-            );
-            match call.api.create(&config_maps(), &copy).await {
+            match call.api.create(&config_maps(), &record.copy(&name)).await {
                 // Another deploy got there first.
                 Err(error) if error.is_already_exists() => continue,
                 Err(error) => return Err(Error::from(error).at("creating the app record")),
                 Ok(created) => {
                     if !is_new {
                         call.api
-                            .delete(&config_maps(), old)
+                            .delete(&config_maps(), &record.config_map)
                             .await
                             .map_err(|cause| Error::from(cause).at("renaming the app record"))?;
                     }
@@ -107,6 +99,21 @@ impl Record {
             }
         }
         Err(error!("the app record keeps being created and deleted"))
+    }
+
+    /// The ConfigMap, ready to be created under `name`.
+    fn copy(&self, name: &str) -> Object {
+        let old = &self.config_map;
+        let metadata = json!({
+            "name": name, "namespace": old.id.namespace,
+            "labels": old.metadata("labels"), "annotations": old.metadata("annotations"),
+        });
+        Object::new(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": old.body["data"]}))
+    }
+
+    /// Brings the record back if a delete has removed it, so that what was deployed since can still be found.
+    pub async fn restore(&self, call: &Call) {
+        let _ = call.api.create(&config_maps(), &self.copy(&self.config_map.id.name)).await;
     }
 
     fn new(call: &Call) -> Self {

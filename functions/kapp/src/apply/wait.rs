@@ -52,8 +52,8 @@ impl Applier {
                     // A Job that is deleted as it finishes is judged by its last state.
                     Some(Sighting::Departed(seen)) if is_newer(&seen, &current) => break (seen, true),
                     Some(_) => {}
-                    None => match self.call.api.get(kind, &current.id.namespace, &current.id.name).await? {
-                        Some(latest) => break (Arc::new(latest), false),
+                    None => match self.poll(kind, &current).await? {
+                        Some(latest) => break (latest, false),
                         None => return Ok(State::failed("It was deleted before it was ready")),
                     },
                 }
@@ -76,13 +76,21 @@ impl Applier {
                 Some(Sighting::Unknown) => continue,
                 Some(Sighting::Absent | Sighting::Departed(_)) => None,
                 Some(Sighting::Present(seen)) => Some(seen),
-                None => self.call.api.get(&change.kind, &current.id.namespace, &current.id.name).await?.map(Arc::new),
+                None => self.poll(&change.kind, &current).await?,
             };
             match latest.filter(|latest| latest.uid() == current.uid()) {
                 Some(latest) if is_newer(&latest, &current) => current = latest,
                 Some(_) => {}
                 None => return Ok(State::READY),
             }
+        }
+    }
+
+    /// Reads the object again. While the server is away, it is taken to be as it was.
+    async fn poll(&self, kind: &Kind, current: &Arc<Live>) -> Result<Option<Arc<Live>>> {
+        match self.call.api.get(kind, &current.id.namespace, &current.id.name).await {
+            Err(error) if error.is_outage() => Ok(Some(current.clone())),
+            latest => Ok(latest?.map(Arc::new)),
         }
     }
 
@@ -139,7 +147,7 @@ impl Applier {
         let association = parent.label(keys::ASSOCIATION).map_or_else(|| parent.id.association(), str::to_owned);
         let selector = query("labelSelector", format_args!("{}={association}", keys::ASSOCIATION));
         match self.call.api.list(kind, &parent.id.namespace, &selector).await {
-            Err(error) if error.is_forbidden() => Ok(Vec::new()),
+            Err(error) if error.is_forbidden() || error.is_outage() => Ok(Vec::new()),
             listing => Ok(listing?.objects),
         }
     }

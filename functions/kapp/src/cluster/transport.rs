@@ -77,6 +77,11 @@ impl ApiError {
         self.code == 422
     }
 
+    /// The server is away or busy, which says nothing about the object.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.code, 0 | 429 | 500..)
+    }
+
     /// A webhook is not up. It may be one that this very deploy is starting.
     pub fn is_webhook_down(&self) -> bool {
         self.code >= 500

@@ -12,6 +12,9 @@ pub const API_VERSION: &str = "kapp.k14s.io/v1alpha1";
 /// The version of kapp that `minimumRequiredVersion` is checked against.
 const KAPP_VERSION: semver::Version = semver::Version::new(0, 60, 0);
 
+/// Each ytt rule that runs has a thread of its own.
+const MOST_SCRIPTS: usize = 100;
+
 impl Config {
     /// Adds the rules of one `Config` document.
     pub fn add(&mut self, document: &Value) -> Result<()> {
@@ -43,6 +46,11 @@ impl Config {
         self.change_rules.extend(rules(&root.get("changeRuleBindings"), |rule| {
             Ok(Ordering { rules: rule.get("rules").texts()?, optional: rule.get("ignoreIfCyclical").flag()? })
         })?);
+
+        let overlays = self.rebase.iter().filter(|rule| matches!(rule.action, Rebase::Overlay(_))).count();
+        if overlays + self.wait.iter().filter(|rule| rule.action.script.is_some()).count() > MOST_SCRIPTS {
+            return Err(error!("an app may have at most {MOST_SCRIPTS} ytt rules"));
+        }
 
         let labels = root.get("additionalLabels");
         for (key, value) in labels.value.as_object().into_iter().flatten() {
