@@ -27,7 +27,9 @@ pub use options::{ConfigMapRef, Inline, SecretRef, ValuesFile, ValuesSource};
 /// The protocol's messages.
 pub use pkgfn_proto as proto;
 pub use proto::{App, Change, ClusterAccess, Condition, Network, Query, Resource, ResourceId, Stage, Target};
-pub use server::{Listen, ServerFlags, serve, serve_deploy, serve_fetch, serve_template, serve_until, serve_with};
+pub use server::{
+    Listen, ServerFlags, bind_socket, serve, serve_deploy, serve_fetch, serve_template, serve_until, serve_with,
+};
 pub use stage::deploy::{Deploy, DeployRequest, Deployed};
 pub use stage::fetch::{Fetch, FetchRequest, Fetched};
 pub use stage::template::{Render, Rendered, Template, TemplateRequest};

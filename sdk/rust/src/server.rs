@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use futures::FutureExt;
-pub use listen::Listen;
+pub use listen::{Listen, bind_socket};
 pub(crate) use services::Services;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic_health::ServingStatus;

@@ -2,6 +2,8 @@
 
 use clap::Args;
 
+const MEMORY_MIB: u32 = 1024;
+
 /// What a program may do.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
@@ -15,6 +17,11 @@ pub struct Policy {
 impl Policy {
     /// For one user's own machine, where the program may do whatever it could if that user ran it.
     pub const LOCAL: Self = Self { shared: false, confined: false, network: true, memory_mib: None };
+
+    /// For tenants' programs where nobody can pass a flag: a server's defaults, as far as the kernel allows.
+    pub fn shared() -> Self {
+        Self { shared: true, confined: crate::is_supported(), network: false, memory_mib: Some(MEMORY_MIB) }
+    }
 
     /// Whether the program is meant to reach the network.
     pub fn allows_network(&self) -> bool {
@@ -34,7 +41,7 @@ pub struct SandboxFlags {
     #[arg(long, env = "PKGFN_UNCONFINED")]
     unconfined: bool,
     /// The most memory that one run of the program may take
-    #[arg(long, env = "PKGFN_MAX_MEMORY_MIB", default_value_t = 1024, value_name = "MIB")]
+    #[arg(long, env = "PKGFN_MAX_MEMORY_MIB", default_value_t = MEMORY_MIB, value_name = "MIB")]
     max_memory_mib: u32,
 }
 

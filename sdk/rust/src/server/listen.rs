@@ -78,8 +78,9 @@ pub(super) async fn serve(
     }
 }
 
-/// Replaces the socket of a server that died, but not a live one or any other file.
-async fn bind_socket(path: &Path) -> io::Result<UnixListener> {
+/// Listens on a socket that only its owner can use. Replaces that of a server that died, but not a live one or any other
+/// file.
+pub async fn bind_socket(path: &Path) -> io::Result<UnixListener> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
     if is_socket && UnixStream::connect(path).await.is_err() {
         fs::remove_file(path)?;
