@@ -72,6 +72,11 @@ impl Step {
         Self { stage, number, function, name: None, timeout: None, options, path: None, origin: Origin::default() }
     }
 
+    /// The image that the step is pinned to.
+    pub fn image(&self) -> Option<&str> {
+        if let FunctionRef::Image(image) = &self.function { Some(image) } else { None }
+    }
+
     /// Whether the step calls the function of this name.
     pub fn calls(&self, function: &str) -> bool {
         matches!(&self.function, FunctionRef::Name(name) if name == function)

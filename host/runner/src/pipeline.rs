@@ -9,7 +9,7 @@ pub use deploy::Action;
 use futures::future::BoxFuture;
 use pkgfn_sdk::client::Host;
 use pkgfn_sdk::{Error, Event, Query, Result, Stage};
-pub use ready::ReadyStep;
+pub use ready::{ReadyStep, check as check_step};
 use serde_json::Value;
 pub use template::Rendering;
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Cluster, core_path, segment};
+use crate::Destination;
 
 const FORMAT: &str = "1";
 
@@ -44,6 +45,31 @@ impl From<&SavedCondition> for Condition {
     }
 }
 
+impl Destination {
+    /// An annotation of the ConfigMap with the app's state.
+    pub async fn state_annotation(&self, key: &str) -> Result<Option<String>> {
+        let mut store = Store::empty(&self.cluster, &self.target);
+        store.load().await?;
+        Ok(store.annotation(key).map(Into::into))
+    }
+
+    /// Sets one, unless it is so already. It goes when the app is deleted.
+    pub async fn annotate_state(&self, key: &str, text: &str) -> Result<()> {
+        let mut store = Store::empty(&self.cluster, &self.target);
+        store.load().await?;
+        if store.annotation(key) == Some(text) {
+            return Ok(());
+        }
+        if store.stored.is_none() {
+            store.save().await?;
+        }
+        let patch = json!({"metadata": {"annotations": {key: text}}});
+        let patched = self.cluster.send(Method::PATCH, &store.path()?, Some(&patch)).await;
+        let patched = patched.and_then(|patched| patched.map(drop).ok_or_else(|| Error::new("it is not there")));
+        patched.with_context(|| format!("annotating the ConfigMap `{}`", store.name()))
+    }
+}
+
 /// The state of one app, as it was read.
 pub(crate) struct Store<'a> {
     cluster: &'a Cluster,
@@ -75,6 +101,10 @@ impl<'a> Store<'a> {
 
     pub fn get(&self, key: &str) -> Saved {
         self.steps.get(key).cloned().unwrap_or_default()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.stored.as_ref()?["metadata"]["annotations"][key].as_str()
     }
 
     /// Changes a step's entry in this process alone.

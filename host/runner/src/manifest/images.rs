@@ -1,7 +1,9 @@
 //! Function images in a bundle's image lock. kbld and imgpkg cannot see into a marker, so its images are listed there.
 
-use pkgfn_sdk::{Error, Result};
+use pkgfn_sdk::{Error, Result, Stage};
 use serde_json::{Value, json};
+
+use crate::Step;
 
 /// Where a bundle has its lock.
 pub const LOCK_FILE: &str = ".imgpkg/images.yml";
@@ -36,6 +38,15 @@ impl ImagesLock {
             None => *id == image,
         });
         found.map(|(_, place)| place)
+    }
+
+    /// Lists the images of template and deploy steps. A fetch step runs before there is a lock to read.
+    pub fn add_steps(&mut self, steps: &[Step]) -> Result<()> {
+        let mut add = |step: &Step| {
+            let image = step.image().filter(|_| step.stage != Stage::Fetch)?;
+            self.add(image).err().map(|error| step.origin.parent().place(error).context(step))
+        };
+        Error::check(steps.iter().filter_map(&mut add))
     }
 
     /// Lists an image, unless it is there already.

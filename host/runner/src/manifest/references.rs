@@ -16,6 +16,11 @@ impl References {
         Ok(())
     }
 
+    /// Adds one that is found in any namespace.
+    pub fn insert(&mut self, reference: Reference) {
+        self.0.push((None, reference));
+    }
+
     /// Finds one.
     pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Reference> {
         let in_namespace = self.0.iter().filter(|(own, _)| own.as_ref().is_none_or(|own| own == namespace));

@@ -60,7 +60,7 @@ impl<'a> ReadyStep<'a> {
 }
 
 /// Finds a step's function, and returns it with the options as it will get them.
-pub(super) async fn check(step: &Step, directory: &dyn Directory) -> Result<(Arc<Handle>, Value)> {
+pub async fn check(step: &Step, directory: &dyn Directory) -> Result<(Arc<Handle>, Value)> {
     let here = |error| step.origin.parent().place(error);
     let function = directory.find(step).await.map_err(here)?;
     let description = &function.description;
