@@ -1,0 +1,92 @@
+//! The bridge process where there is a host. It runs for every step of every App, so it starts no runtime or thread.
+
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use pkgfn_sdk::{Error, Result, ResultExt};
+
+use crate::invocation::SIDECAR_SOCKET;
+use crate::output::Stream;
+use crate::wire::{self, Kind};
+use crate::{Invocation, Output};
+
+/// The containers of a Pod start, and restart, in no order.
+const START_TIME: Duration = Duration::from_secs(20);
+/// Several of the host's signs of life.
+const SILENCE_TIME: Duration = Duration::from_secs(90);
+
+/// The host's socket: that in `PKGFN_HOST`, or else a `pkgfn.sock` beside the socket of kapp-controller's sidecar.
+pub fn host_socket() -> Result<Option<PathBuf>> {
+    if let Some(address) = env::var_os("PKGFN_HOST").filter(|address| !address.is_empty()) {
+        let path = address.to_str().and_then(|address| address.strip_prefix("unix:"));
+        return path.map(|path| Some(path.into())).ok_or_else(|| Error::new("PKGFN_HOST is not `unix:PATH`"));
+    }
+    let beside = env::var_os(SIDECAR_SOCKET).map(|sidecar| Path::new(&sidecar).with_file_name("pkgfn.sock"));
+    Ok(beside.filter(|path| path.exists()))
+}
+
+/// Has the host answer an invocation.
+pub fn forward(socket: &Path, invocation: &Invocation, output: &Output) -> Result<()> {
+    let host = connect(socket).map_err(|error| {
+        Error::from(error)
+            .context(format_args!("cannot reach pkgfn's host at {}", socket.display()))
+            .help("see the log of `pkgfn host`, in kapp-controller's Pod")
+    })?;
+    let mut answers = BufReader::with_capacity(64 << 10, &host);
+    let lost = |error: io::Error| {
+        let reason = match error.kind() {
+            io::ErrorKind::UnexpectedEof => "it stopped".into(),
+            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "it is silent".into(),
+            _ => error.to_string(),
+        };
+        Error::new(format!("pkgfn's host did not finish its answer: {reason}")).help("see the log of `pkgfn host`")
+    };
+    let header = serde_json::to_vec(invocation).context("the working folder")?;
+    send(&host, &header, &invocation.stdin).map_err(lost)?;
+    loop {
+        match receive(&mut answers).map_err(lost)? {
+            (Kind::Stdout, bytes) => output.write(Stream::Stdout, bytes)?,
+            (Kind::Stderr, bytes) => output.write(Stream::Stderr, bytes)?,
+            (Kind::Succeeded, _) => return Ok(()),
+            (Kind::Failed, text) => return Err(Error::new(String::from_utf8_lossy(&text))),
+            (Kind::Alive | Kind::Invocation | Kind::Stdin, _) => {}
+        }
+    }
+}
+
+fn connect(socket: &Path) -> io::Result<UnixStream> {
+    let started = Instant::now();
+    let host = loop {
+        match UnixStream::connect(socket) {
+            Err(error) if is_starting(&error) && started.elapsed() < START_TIME => {
+                thread::sleep(Duration::from_millis(200));
+            }
+            result => break result?,
+        }
+    };
+    host.set_read_timeout(Some(SILENCE_TIME))?;
+    host.set_write_timeout(Some(SILENCE_TIME))?;
+    Ok(host)
+}
+
+fn is_starting(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
+}
+
+fn send(mut host: &UnixStream, header: &[u8], stdin: &[u8]) -> io::Result<()> {
+    let (first, second) = (wire::head(Kind::Invocation, header.len())?, wire::head(Kind::Stdin, stdin.len())?);
+    host.write_all(&[wire::GREETING, &first[..], header, &second].concat())?;
+    host.write_all(stdin)
+}
+
+fn receive(host: &mut impl Read) -> io::Result<(Kind, Vec<u8>)> {
+    let mut head = [0; wire::HEAD_BYTES];
+    host.read_exact(&mut head)?;
+    let (kind, len) = wire::read_head(head)?;
+    let mut bytes = vec![0; len];
+    host.read_exact(&mut bytes)?;
+    Ok((kind, bytes))
+}

@@ -1,0 +1,129 @@
+//! The long-lived process that answers for bridge processes, and so keeps connections and caches between steps.
+
+pub(crate) mod metrics;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pkgfn_sdk::{Bytes, Error, Result, ResultExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, UnixStream};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use crate::output::Stream;
+use crate::wire::{self, Kind};
+use crate::{Bridge, Invocation, Output};
+
+const ALIVE_PERIOD: Duration = Duration::from_secs(15);
+const REQUEST_TIME: Duration = Duration::from_secs(60);
+
+/// Answers on a socket that only this user can use. Dropping the future cancels all running commands.
+pub async fn serve(bridge: Bridge, socket: &Path, metrics_address: Option<SocketAddr>) -> Result<()> {
+    let bridge = Arc::new(bridge);
+    let listener =
+        pkgfn_sdk::bind_socket(socket).await.with_context(|| format!("listening on {}", socket.display()))?;
+    let mut tasks = JoinSet::new();
+    if let Some(address) = metrics_address {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
+        tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
+        tasks.spawn(metrics::serve(listener, bridge.metrics.clone()));
+    }
+    tracing::info!("the host is listening on unix:{}", socket.display());
+    loop {
+        match listener.accept().await {
+            Ok((connection, _)) => {
+                let bridge = bridge.clone();
+                tasks.spawn(async {
+                    if let Err(error) = answer(bridge, connection).await {
+                        tracing::warn!("a bridge process got no answer: {error}");
+                    }
+                });
+            }
+            Err(error) => {
+                tracing::error!("accepting a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        while tasks.try_join_next().is_some() {}
+    }
+}
+
+async fn answer(bridge: Arc<Bridge>, mut connection: UnixStream) -> Result<()> {
+    let (mut reader, mut writer) = connection.split();
+    let invocation = match tokio::time::timeout(REQUEST_TIME, receive(&mut reader)).await? {
+        Ok(Some(invocation)) => invocation,
+        Ok(None) => return Ok(()),
+        Err(error) => return Ok(send(&mut writer, Kind::Failed, error.to_string().as_bytes()).await?),
+    };
+    let tool = invocation.tool;
+    let (sender, mut frames) = mpsc::unbounded_channel();
+    let (_keep_going, cancelled) = oneshot::channel::<()>();
+    // A command reads and writes whole trees, so it gets a thread, and holds up no other tenant's.
+    let runtime = Handle::current();
+    tokio::task::spawn_blocking(move || runtime.block_on(run(&bridge, &invocation, sender, cancelled)));
+    loop {
+        let (kind, bytes) = tokio::select! {
+            frame = frames.recv() => frame.unwrap_or((Kind::Failed, "the host failed; see its log".into())),
+            () = tokio::time::sleep(ALIVE_PERIOD) => (Kind::Alive, Bytes::new()),
+            _ = reader.read_u8() => return Err(Error::new(format!("{tool} was stopped, so its work is cancelled"))),
+        };
+        send(&mut writer, kind, &bytes).await?;
+        if matches!(kind, Kind::Succeeded | Kind::Failed) {
+            return Ok(());
+        }
+    }
+}
+
+async fn run(
+    bridge: &Bridge,
+    invocation: &Invocation,
+    frames: mpsc::UnboundedSender<(Kind, Bytes)>,
+    cancelled: oneshot::Receiver<()>,
+) {
+    let sender = frames.clone();
+    let output = Output::new(move |stream, bytes| {
+        let kind = if stream == Stream::Stdout { Kind::Stdout } else { Kind::Stderr };
+        sender.send((kind, bytes)).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    });
+    let last = tokio::select! {
+        result = bridge.run(invocation, &output) => match result {
+            Ok(()) => (Kind::Succeeded, Bytes::new()),
+            Err(error) => (Kind::Failed, error.to_string().into()),
+        },
+        _ = cancelled => return,
+    };
+    drop(frames.send(last));
+}
+
+/// `None` for a probe, which connects and leaves.
+async fn receive(reader: &mut (impl AsyncRead + Unpin)) -> Result<Option<Invocation>> {
+    let mut greeting = [0; wire::GREETING.len()];
+    if reader.read_exact(&mut greeting).await.is_err() {
+        return Ok(None);
+    }
+    let mismatch = || Error::new("the bridge and the host are different builds of pkgfn").help("restart the Pod");
+    if greeting != *wire::GREETING {
+        return Err(mismatch());
+    }
+    let (header, stdin) = (frame(reader).await?, frame(reader).await?);
+    let invocation: Invocation = serde_json::from_slice(&header).map_err(|_| mismatch())?;
+    Ok(Some(Invocation { stdin: stdin.into(), ..invocation }))
+}
+
+async fn frame(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut head = [0; wire::HEAD_BYTES];
+    reader.read_exact(&mut head).await?;
+    let mut bytes = vec![0; wire::read_head(head)?.1];
+    reader.read_exact(&mut bytes).await?;
+    Ok(bytes)
+}
+
+async fn send(writer: &mut (impl AsyncWrite + Unpin), kind: Kind, bytes: &[u8]) -> io::Result<()> {
+    writer.write_all(&wire::head(kind, bytes.len())?).await?;
+    writer.write_all(bytes).await
+}

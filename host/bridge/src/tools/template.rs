@@ -1,0 +1,77 @@
+//! What the template tools share: one step's input, and its call.
+
+use pkgfn_runner::Rendering;
+use pkgfn_sdk::{Bytes, Error, Result, Stage, Tree, ValuesFile};
+use serde_json::Value;
+
+use super::own_step;
+use crate::bridge::Command;
+use crate::host::metrics::Timed;
+use crate::relay::Relay;
+use crate::tenant::Tenant;
+
+/// One template step's input.
+pub struct Job<'a> {
+    pub command: &'a Command<'a>,
+    pub relay: Relay,
+    /// The previous step's documents.
+    pub documents: Option<Bytes>,
+    /// Whether the step reads them.
+    pub reads_documents: bool,
+    pub tree: Tree,
+    pub values: Vec<ValuesFile>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(command: &'a Command<'a>) -> Result<Self> {
+        let (relay, documents) = Relay::receive(&command.invocation.stdin)?;
+        Ok(Self { command, relay, documents, reads_documents: false, tree: Tree::default(), values: Vec::new() })
+    }
+
+    /// Reads the files that `-f` flags name, and returns them as a `paths` option.
+    pub fn add_paths(&mut self, paths: &[&str]) -> Result<Vec<String>> {
+        // kapp-controller takes a marker for a step with documents, so it passes `-` in place of the fetched files.
+        if let (["-"], Some(root)) = (paths, &self.relay.root) {
+            self.tree = self.command.scope.tree(root)?;
+            return Ok(vec![".".into()]);
+        }
+        self.reads_documents |= paths.contains(&"-");
+        let mut add = |path: &str| self.command.scope.gather(&mut self.tree, path);
+        paths.iter().map(|path| if *path == "-" { Ok("-".into()) } else { add(path) }).collect()
+    }
+
+    pub fn add_values(&mut self, paths: &[&str]) -> Result<()> {
+        for path in paths {
+            self.values.extend(self.command.scope.values(path, self.documents.as_ref())?);
+        }
+        Ok(())
+    }
+
+    /// The tenant of an old step with these options.
+    pub async fn tenant(&self, options: Value) -> Result<Tenant<'a>> {
+        Tenant::anonymous(self.command, vec![own_step(self.command, Stage::Template, 0, options)]).await
+    }
+
+    /// Runs the tenant's one step.
+    pub async fn run(&mut self, tenant: &Tenant<'_>) -> Result<Rendering> {
+        let progress = Timed::new(&self.command.bridge.metrics, self.command.output);
+        let mut pipeline = tenant.prepare(Stage::Template, &progress).await?;
+        self.values.drain(..).try_for_each(|file| pipeline.add_values(None, file))?;
+        let yaml = self.documents.take().filter(|_| self.reads_documents);
+        let input = Rendering { tree: self.tree.clone(), yaml };
+        pipeline.template(input, None).await.map_err(|error| tenant.failed(error))
+    }
+
+    /// Prints the documents of an old step.
+    pub fn finish(self, rendering: Rendering) -> Result<()> {
+        let documents = rendering.yaml.ok_or_else(|| Error::new("the function made no documents"))?;
+        self.relay.send(Some(documents), self.command.output)
+    }
+
+    /// Runs an old step that needs nothing but its options, and prints its documents.
+    pub async fn answer(mut self, options: Value) -> Result<()> {
+        let tenant = self.tenant(options).await?;
+        let rendering = self.run(&tenant).await?;
+        self.finish(rendering)
+    }
+}
