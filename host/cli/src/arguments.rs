@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use pkgfn_runner::LocalDirectory;
+use pkgfn_sdk::{TlsDir, client::Security};
 
 /// Carvel packages, run by gRPC functions.
 #[derive(Parser)]
@@ -25,6 +27,12 @@ pub enum Command {
     Delete(ClusterArguments),
     /// List the resources of a deployed package, and how its steps stand
     Inspect(ClusterArguments),
+    /// Turn function steps into fields that kapp-controller and kctrl keep, and print the result
+    Compile(crate::compile::CompileArguments),
+    /// Fill a folder with links that stand in for vendir, ytt, kbld, helm, sops, cue and kapp
+    Link(crate::bridge::LinkArguments),
+    /// Answer for those links in kapp-controller's Pod, by calling function servers
+    Host(crate::host::HostArguments),
 }
 
 /// What to run, and with which functions.
@@ -46,15 +54,8 @@ pub struct PackageArguments {
     #[arg(short, long)]
     pub namespace: Option<String>,
 
-    /// Call a running server (`unix:PATH` or `HOST:PORT`) for steps whose `ref` or `image` is NAME
-    #[arg(long = "function", value_name = "NAME=ENDPOINT", value_parser = pair, help_heading = "Functions")]
-    pub functions: Vec<(String, String)>,
-    /// A folder with ca.crt, tls.crt and tls.key, for mutual TLS with function servers
-    #[arg(long, env = "PKGFN_TLS_DIR", value_name = "DIR", help_heading = "Functions")]
-    pub tls_dir: Option<PathBuf>,
-    /// Allow plain TCP to function servers
-    #[arg(long, help_heading = "Functions")]
-    pub insecure: bool,
+    #[command(flatten)]
+    pub servers: ServerArguments,
 
     /// The kubeconfig, in place of $KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE", help_heading = "Cluster")]
@@ -74,6 +75,31 @@ pub struct PackageArguments {
     /// The version of kapp-controller that templates see, in place of the cluster's
     #[arg(long, value_name = "VERSION", help_heading = "Cluster")]
     pub kapp_controller_version: Option<String>,
+}
+
+/// Function servers that run already.
+#[derive(Args)]
+pub struct ServerArguments {
+    /// Call a running server (`unix:PATH` or `HOST:PORT`) for steps whose `ref` or `image` is NAME
+    #[arg(long = "function", value_name = "NAME=ENDPOINT", value_parser = pair, help_heading = "Functions")]
+    pub functions: Vec<(String, String)>,
+    /// A folder with ca.crt, tls.crt and tls.key, for mutual TLS with function servers
+    #[arg(long, env = "PKGFN_TLS_DIR", value_name = "DIR", help_heading = "Functions")]
+    pub tls_dir: Option<PathBuf>,
+    /// Allow plain TCP to function servers
+    #[arg(long, help_heading = "Functions")]
+    pub insecure: bool,
+}
+
+impl ServerArguments {
+    pub fn security(&self) -> Security {
+        Security { tls: self.tls_dir.clone().map(TlsDir), insecure: self.insecure }
+    }
+
+    /// Adds the servers, which hide other functions of their names.
+    pub fn add_to(&self, directory: &mut LocalDirectory) {
+        self.functions.iter().for_each(|(name, address)| directory.add_server(name, address));
+    }
 }
 
 #[derive(Args)]
@@ -106,13 +132,13 @@ pub struct ClusterArguments {
     pub settle_timeout: Duration,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, endpoint)) if !name.is_empty() && !endpoint.is_empty() => Ok((name.into(), endpoint.into())),
         _ => Err("expected NAME=ENDPOINT, such as ytt=unix:/run/ytt.sock"),
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     pkgfn_runner::manifest::parse_duration(text).map_err(|error| error.to_string())
 }

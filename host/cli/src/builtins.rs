@@ -1,5 +1,9 @@
 //! The functions that are embedded in this binary.
 
+use std::path::PathBuf;
+
+use pkgfn_bridge::Tool;
+use pkgfn_sandbox::Policy;
 use pkgfn_sdk::Function;
 
 /// The built-ins, set up for the person at this machine.
@@ -14,4 +18,27 @@ pub fn all() -> Vec<Function> {
         pkgfn_sops::function(),
         pkgfn_operations::function(),
     ]
+}
+
+/// The built-ins that one of kapp-controller's commands may run for a tenant, with nothing of this machine's own.
+/// kapp runs where kapp-controller's token can be read, so it gets no fetch or template function.
+pub fn shared(tool: Tool, cache_folder: Option<PathBuf>) -> Vec<Function> {
+    match tool {
+        Tool::Kapp => vec![pkgfn_kapp::shared_function(), pkgfn_operations::function()],
+        Tool::Vendir => {
+            let mut settings = pkgfn_vendir::Settings::default();
+            settings.cache_dir = cache_folder;
+            vec![pkgfn_vendir::with_settings(settings)]
+        }
+        _ => {
+            let policy = Policy::shared();
+            vec![
+                pkgfn_ytt::function(),
+                pkgfn_kbld::shared(),
+                pkgfn_helm::with_policy(policy),
+                pkgfn_cue::with_policy(policy, None),
+                pkgfn_sops::with_policy(policy),
+            ]
+        }
+    }
 }

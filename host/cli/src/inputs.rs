@@ -8,9 +8,8 @@ use kube::config::Kubeconfig;
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_runner::cluster::Cluster;
 use pkgfn_runner::{App, LocalDirectory, Login, Manifests, Pipeline, Progress, Step, Surroundings};
-use pkgfn_sdk::client::Security;
 use pkgfn_sdk::proto::ClusterFacts;
-use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, Stage, TlsDir, Tree, ValuesFile};
+use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
 
 use crate::arguments::PackageArguments;
 use crate::builtins;
@@ -26,14 +25,16 @@ impl<'a> Inputs<'a> {
     /// Reads the manifests, and connects to the cluster if one is to be used.
     pub async fn load(arguments: &'a PackageArguments, use_cluster: bool) -> Result<Self> {
         let manifests = read_manifests(&arguments.files)?;
-        let (access, preferred) = use_cluster.then(|| kubeconfig(arguments)).transpose()?.unzip();
+        let (access, preferred) = use_cluster
+            .then(|| kubeconfig(arguments.kubeconfig.as_deref(), arguments.context.as_deref()))
+            .transpose()?
+            .unzip();
         let fallback = preferred.flatten().unwrap_or_else(|| "default".into());
         let apps = select(manifests.apps(arguments.namespace.as_deref(), &fallback)?, arguments)?;
 
-        let security = Security { tls: arguments.tls_dir.clone().map(TlsDir), insecure: arguments.insecure };
-        let mut directory = LocalDirectory::new(builtins::all(), security);
+        let mut directory = LocalDirectory::new(builtins::all(), arguments.servers.security());
         manifests.functions.iter().try_for_each(|function| directory.add_declared(function))?;
-        arguments.functions.iter().for_each(|(name, address)| directory.add_server(name, address));
+        arguments.servers.add_to(&mut directory);
 
         let facts = ClusterFacts {
             kubernetes_version: arguments.kubernetes_version.clone().unwrap_or_default(),
@@ -98,6 +99,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(content)
 }
 
+/// A file as messages name it.
+pub fn name_of(path: &Path) -> String {
+    if path == "-" { "stdin".into() } else { path.display().to_string() }
+}
+
 /// The files that a path stands for: itself, or the YAML and JSON files under a folder, in order.
 pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
@@ -121,8 +127,7 @@ fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {
     let (mut manifests, mut errors) = (Manifests::default(), Vec::new());
     for path in paths {
         for file in files_under(path)? {
-            let name = if file == Path::new("-") { "stdin".into() } else { file.display().to_string() };
-            errors.extend(read(&file).and_then(|content| manifests.add_file(&name, &content)).err());
+            errors.extend(read(&file).and_then(|content| manifests.add_file(&name_of(&file), &content)).err());
         }
     }
     Error::check(errors)?;
@@ -145,8 +150,9 @@ fn select(mut apps: Vec<App>, arguments: &PackageArguments) -> Result<Vec<App>> 
     Ok(apps)
 }
 
-fn kubeconfig(arguments: &PackageArguments) -> Result<(ClusterAccess, Option<String>)> {
-    let config = match &arguments.kubeconfig {
+/// The credentials of a context, and its namespace.
+pub fn kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<(ClusterAccess, Option<String>)> {
+    let config = match path {
         Some(path) => Kubeconfig::read_from(path),
         None => Kubeconfig::from_env().and_then(|found| found.map_or_else(Kubeconfig::read, Ok)),
     };
@@ -156,7 +162,7 @@ fn kubeconfig(arguments: &PackageArguments) -> Result<(ClusterAccess, Option<Str
         _ => Error::new("the kubeconfig is not valid"),
     });
     let config = config.map_err(|error| error.help("name a kubeconfig with --kubeconfig or $KUBECONFIG"))?;
-    pkgfn_kube::flatten(&config, arguments.context.as_deref())
+    pkgfn_kube::flatten(&config, context)
 }
 
 /// Reads `FILE` or `STEP=FILE`. A file whose own name has a `=` is taken as a file.

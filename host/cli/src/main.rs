@@ -1,8 +1,11 @@
 //! `pkgfn`: Carvel packages, run by gRPC functions.
 
 mod arguments;
+mod bridge;
 mod builtins;
 mod cluster_commands;
+mod compile;
+mod host;
 mod inputs;
 mod render;
 mod report;
@@ -21,6 +24,9 @@ use tokio::signal::unix::{SignalKind, signal};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    if let Some(tool) = std::env::args_os().next().and_then(|program| pkgfn_bridge::Tool::of_program(&program)) {
+        return bridge::stand_in(tool);
+    }
     let command = Arguments::parse().command;
     match run_until_interrupted(run(command)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -38,6 +44,9 @@ async fn run(command: Command) -> Result<()> {
         Command::Deploy(arguments) => cluster_commands::deploy(&arguments).await,
         Command::Delete(arguments) => cluster_commands::delete(&arguments).await,
         Command::Inspect(arguments) => cluster_commands::inspect(&arguments).await,
+        Command::Compile(arguments) => compile::compile(&arguments).await,
+        Command::Link(arguments) => bridge::link(&arguments),
+        Command::Host(arguments) => host::host(arguments).await,
     }
 }
 

@@ -1,0 +1,124 @@
+//! `pkgfn host`.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use futures::future::BoxFuture;
+use pkgfn_bridge::{Bridge, Functions, Home, Login, Tool};
+use pkgfn_controller::{ClusterDirectory, DirectoryOptions};
+use pkgfn_kube::{Pool, Trust};
+use pkgfn_runner::{Directory, Handle, LocalDirectory, Step};
+use pkgfn_sdk::{Error, Listen, Result, ResultExt, Stage};
+
+use crate::arguments::{ServerArguments, duration};
+use crate::{builtins, inputs};
+
+#[derive(Args)]
+pub struct HostArguments {
+    /// The socket for bridge processes, which find it in $PKGFN_HOST
+    #[arg(long, value_name = "unix:PATH")]
+    listen: Listen,
+    /// kapp-controller's folder for temporary files; the host touches no other
+    #[arg(long, env = "KAPPCTRL_MEM_TMP_DIR", value_name = "DIR")]
+    work_dir: PathBuf,
+    /// Serve /metrics and /healthz here
+    #[arg(long, value_name = "IP:PORT")]
+    metrics_address: Option<SocketAddr>,
+    /// How long one reconcile repeats the deploy stage for steps that have not finished their work
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    settle_timeout: Duration,
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, env = "PKGFN_LOG", default_value = "info", value_name = "LEVEL")]
+    log: tracing::Level,
+
+    /// Find functions as PackageFunctions, and run images, with the runtimes in this namespace
+    #[arg(long, value_name = "NAMESPACE", requires = "system_namespace", help_heading = "Functions")]
+    functions_namespace: Option<String>,
+    #[command(flatten)]
+    servers: ServerArguments,
+
+    /// kapp-controller's namespace; with it the host reads Apps, their Secrets and kapp-controller's configuration
+    #[arg(long, env = "KAPPCTRL_SYSTEM_NAMESPACE", value_name = "NAMESPACE", help_heading = "Cluster")]
+    system_namespace: Option<String>,
+    /// Reach the cluster with this kubeconfig, not as the Pod's service account
+    #[arg(long, value_name = "FILE", requires = "system_namespace", help_heading = "Cluster")]
+    kubeconfig: Option<PathBuf>,
+}
+
+pub async fn host(arguments: HostArguments) -> Result<()> {
+    let Listen::Unix(socket) = &arguments.listen else {
+        return Err(Error::new("the host listens only on a socket").help("pass --listen unix:PATH"));
+    };
+    tracing_subscriber::fmt().with_max_level(arguments.log).with_target(false).with_writer(std::io::stderr).init();
+    let login = match &arguments.kubeconfig {
+        Some(path) => Login::Given(inputs::kubeconfig(Some(path), None)?.0),
+        None => Login::Pod,
+    };
+    let cluster = cluster_directory(&arguments, &login).await.context("--functions-namespace")?;
+
+    let deployers = builtins::shared(Tool::Kapp, None);
+    let mut names: BTreeSet<_> = arguments.servers.functions.iter().map(|(name, _)| name.clone()).collect();
+    if cluster.is_none() {
+        names.extend(deployers.iter().map(|function| function.name().to_owned()));
+    }
+    let embedded = Arc::new(LocalDirectory::new(deployers.clone(), arguments.servers.security()));
+    let mut directory = LocalDirectory::new(deployers, arguments.servers.security());
+    arguments.servers.add_to(&mut directory);
+    let given = Arc::new(Given { names, directory });
+    let functions: Functions = Box::new(move |app| {
+        let others = cluster.as_ref().map(|cluster| match app {
+            Some(app) => Box::new(cluster.for_app(app)) as Box<dyn Directory>,
+            None => Box::new(cluster.clone()),
+        });
+        Arc::new(HostDirectory { given: given.clone(), others })
+    });
+
+    let home = arguments.system_namespace.map(|namespace| Home::new(login, namespace));
+    let bridge = Bridge::new(functions, embedded, Trust::Shared).with_home(home);
+    let bridge = bridge.with_settle_time(arguments.settle_timeout).within(&arguments.work_dir)?;
+    pkgfn_bridge::host::serve(bridge, socket, arguments.metrics_address).await
+}
+
+async fn cluster_directory(arguments: &HostArguments, login: &Login) -> Result<Option<ClusterDirectory>> {
+    let Some(namespace) = arguments.functions_namespace.clone() else { return Ok(None) };
+    let client = match login {
+        // This client reads the Pod's token again as the kubelet renews it.
+        Login::Pod => kube::Client::try_from(kube::Config::incluster()?)?,
+        Login::Given(access) => Pool::new(Trust::Local).connect(access).await?.client,
+    };
+    let options = DirectoryOptions { namespace, insecure: arguments.servers.insecure, ..DirectoryOptions::default() };
+    Ok(Some(ClusterDirectory::new(client, options)))
+}
+
+/// The functions that the command line gives.
+struct Given {
+    names: BTreeSet<String>,
+    directory: LocalDirectory,
+}
+
+/// Those, and then the cluster's.
+struct HostDirectory {
+    given: Arc<Given>,
+    others: Option<Box<dyn Directory>>,
+}
+
+impl Directory for HostDirectory {
+    fn find<'a>(&'a self, step: &'a Step) -> BoxFuture<'a, Result<Arc<Handle>>> {
+        let name = step.function.to_string();
+        match &self.others {
+            _ if self.given.names.contains(&name) => self.given.directory.find(step),
+            Some(others) => others.find(step),
+            None => {
+                let reason =
+                    if step.stage == Stage::Deploy { "" } else { ", and runs no fetch or template step itself" };
+                let error = Error::new(format!("pkgfn's host has no server for `{name}`{reason}"));
+                let help = format!("start the host with --function {name}=ENDPOINT, or with --functions-namespace");
+                Box::pin(std::future::ready(Err(error.help(help))))
+            }
+        }
+    }
+}
