@@ -4,17 +4,14 @@ use serde_json::{Map, Number, Value};
 
 use crate::key_order::sort_naturally;
 pub use crate::located::{Located, parse_located};
-use crate::{Emitter, Error, Event, ReadOptions, Reader, Scalar, decode, format_float};
+use crate::{Emitter, Error, Event, ReadOptions, Reader, Scalar, decode, format_float, read};
 
 /// Reads every document that is not empty or null. Keys become strings, and of two equal keys the later wins.
 pub fn parse_all(bytes: &[u8]) -> Result<Vec<Value>, Error> {
-    let text = decode(bytes)?;
-    let mut builder = Builder { reader: Reader::new(&text, ReadOptions::default()), observer: () };
-    let mut documents = Vec::new();
-    while let Some(value) = builder.document()? {
-        documents.push(value);
-    }
-    Ok(documents)
+    read(&decode(bytes)?, ReadOptions::default(), |reader| {
+        let mut builder = Builder { reader, observer: () };
+        std::iter::from_fn(|| builder.document().transpose()).collect()
+    })
 }
 
 /// Is told where each node of a document is.
@@ -30,12 +27,12 @@ pub(crate) trait Observer {
 
 impl Observer for () {}
 
-pub(crate) struct Builder<'a, O> {
-    pub reader: Reader<'a>,
+pub(crate) struct Builder<'r, 'a, O> {
+    pub reader: &'r mut Reader<'a>,
     pub observer: O,
 }
 
-impl<'a, O: Observer> Builder<'a, O> {
+impl<'a, O: Observer> Builder<'_, 'a, O> {
     pub fn document(&mut self) -> Result<Option<Value>, Error> {
         while self.reader.read()? != Event::End {
             let event = self.reader.read()?;

@@ -1,12 +1,11 @@
 //! YAML as the Carvel tools read and write it: YAML 1.1 scalars, anchors and merge keys in, Go's layout out.
 //!
-//! Most callers want [`json`], which reads and writes `serde_json` values. [`Reader`] and [`Emitter`] are the
+//! Most callers want [`json`], which reads and writes `serde_json` values. [`read`] and [`Emitter`] are the
 //! layer below, for callers with a tree of their own.
 
 mod emitter;
 mod encoding;
 mod error;
-mod items;
 pub mod json;
 mod key_order;
 mod located;
@@ -17,5 +16,5 @@ pub use emitter::{Emitter, format_float};
 pub use encoding::decode;
 pub use error::Error;
 pub use key_order::natural_order;
-pub use reader::{Comment, Event, ReadOptions, Reader};
+pub use reader::{Comment, Event, ReadOptions, Reader, read};
 pub use scalar::Scalar;

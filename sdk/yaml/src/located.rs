@@ -6,7 +6,7 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use crate::json::{Builder, Observer};
-use crate::{Error, ReadOptions, Reader, decode};
+use crate::{Error, ReadOptions, decode, read};
 
 /// A document with the lines that its parts came from.
 #[derive(Debug, Clone)]
@@ -40,14 +40,14 @@ impl Located {
 
 /// Like [`parse_all`](crate::json::parse_all), but keeps lines and refuses a key that a map has twice.
 pub fn parse_located(bytes: &[u8]) -> Result<Vec<Located>, Error> {
-    let text = decode(bytes)?;
-    let options = ReadOptions { item_lines: true, ..ReadOptions::default() };
-    let mut builder = Builder { reader: Reader::new(&text, options), observer: Lines::default() };
-    let mut documents = Vec::new();
-    while let Some(value) = builder.document()? {
-        documents.push(Located { value, lines: std::mem::take(&mut builder.observer) });
-    }
-    Ok(documents)
+    read(&decode(bytes)?, ReadOptions { item_lines: true, ..ReadOptions::default() }, |reader| {
+        let mut builder = Builder { reader, observer: Lines::default() };
+        let mut documents = Vec::new();
+        while let Some(value) = builder.document()? {
+            documents.push(Located { value, lines: std::mem::take(&mut builder.observer) });
+        }
+        Ok(documents)
+    })
 }
 
 #[derive(Debug, Clone, Default)]

@@ -1,16 +1,22 @@
-//! A pull reader that resolves scalars and expands aliases, within limits.
+//! Reads YAML as a stream of events.
+//!
+//! Nearly all manifests keep to a small part of YAML, which `quick` reads several times faster than a full parser can.
+//! At anything else, and at any mistake, it gives up, and the text is read again by `general`.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-use std::ops::Range;
+mod general;
+mod items;
+mod quick;
+mod repair;
+#[cfg(test)]
+mod tests;
 
-use granit_parser::{Event as Raw, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag};
+use general::General;
+use quick::Quick;
 
-use crate::items::ItemCursor;
-use crate::{Error, Scalar, scalar};
+use crate::{Error, Scalar};
 
-/// What each node that an alias repeats costs against [`ReadOptions::max_alias_bytes`], beside its text.
-const NODE_COST: usize = 128;
+/// How many bytes may be parsed in vain, for the sake of repairs.
+const REPAIR_BUDGET: usize = 32 << 20;
 
 /// How a [`Reader`] reads.
 #[derive(Debug, Clone, Copy)]
@@ -53,226 +59,91 @@ pub enum Event<'a> {
 
 /// A comment, without its `#`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Comment<'a> {
+pub struct Comment {
     /// Its line, counted from 1.
     pub line: usize,
     /// Everything between the `#` and the end of the line.
-    pub text: Cow<'a, str>,
+    pub text: String,
 }
 
-/// A collection of the source that has not ended yet.
-struct Open {
-    /// For a sequence, whether it is in flow style.
-    sequence: Option<bool>,
-    /// The collection's anchor (0 for none) and its first event on the tape.
-    anchor: (usize, usize),
-}
-
-/// Reads events from decoded text. An alias yields the events of its anchor again, with the anchor's lines.
-pub struct Reader<'a> {
-    text: &'a str,
-    parser: Parser<'a, StrInput<'a>>,
+/// Calls `consume` with a reader of `text`, which [`decode`](crate::decode) returned.
+///
+/// If `consume` passes on an error of the reader, it may be called again to start over.
+pub fn read<T, E>(
+    text: &str,
     options: ReadOptions,
-    cursor: ItemCursor<'a>,
-    open: Vec<Open>,
-    depth: usize,
-    line: usize,
-    comments: Vec<Comment<'a>>,
-    /// The events of anchored nodes, with their lines.
-    tape: Vec<(Event<'a>, usize)>,
-    anchors: HashMap<usize, Range<usize>>,
-    open_anchors: usize,
-    replay: Range<usize>,
-    alias_line: usize,
-    alias_bytes: usize,
+    mut consume: impl FnMut(&mut Reader<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    let mut reader = Reader(Source::Quick(Quick::new(text, options)));
+    let outcome = consume(&mut reader);
+    if !matches!(reader.0, Source::Quick(Quick { gave_up: true, .. })) {
+        return outcome;
+    }
+    drop(reader);
+    read_generally(text, options, consume)
+}
+
+fn read_generally<T, E>(
+    text: &str,
+    options: ReadOptions,
+    mut consume: impl FnMut(&mut Reader<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    let (mut text, mut spent) = (std::borrow::Cow::Borrowed(text), 0);
+    loop {
+        let mut reader = Reader::new(&text, options);
+        let outcome = consume(&mut reader);
+        spent += text.len();
+        match reader.into_repaired() {
+            Some(repaired) if spent < REPAIR_BUDGET => text = repaired.into(),
+            _ => return outcome,
+        }
+    }
+}
+
+/// Yields events, with scalars resolved and aliases expanded.
+pub struct Reader<'a>(Source<'a>);
+
+enum Source<'a> {
+    Quick(Quick<'a>),
+    General(Box<General<'a>>),
 }
 
 impl<'a> Reader<'a> {
-    /// Starts to read `text`, which [`decode`](crate::decode) returned.
+    /// A reader that needs no second pass and almost no memory. [`read`] is faster, and accepts a little more.
     pub fn new(text: &'a str, options: ReadOptions) -> Self {
-        let parser_options = granit_parser::options! {
-            emit_comments: options.comments,
-            max_buffered_comment_events: usize::MAX,
-            bom_inside_document_as_content: true,
-            block_scalar_eof_without_line_feed: true,
-            block_scalar_indent_at_least_one: true,
-            flow_nesting_limit: options.max_depth.saturating_add(1),
-            block_nesting_limit: options.max_depth.saturating_add(1),
-        };
-        Self {
-            text,
-            parser: Parser::new_from_str_with_options(text, parser_options),
-            options,
-            cursor: ItemCursor::new(text),
-            open: Vec::new(),
-            depth: 0,
-            line: 1,
-            comments: Vec::new(),
-            tape: Vec::new(),
-            anchors: HashMap::new(),
-            open_anchors: 0,
-            replay: 0..0,
-            alias_line: 0,
-            alias_bytes: 0,
-        }
-    }
-
-    /// The line of the last event, counted from 1.
-    pub fn line(&self) -> usize {
-        self.line
-    }
-
-    /// Returns the comments read so far, in order. Those on the header of a block scalar are left out.
-    pub fn take_comments(&mut self) -> Vec<Comment<'a>> {
-        std::mem::take(&mut self.comments)
+        Self(Source::General(Box::new(General::new(text, options))))
     }
 
     /// Returns the next event.
     #[inline]
     pub fn read(&mut self) -> Result<Event<'a>, Error> {
-        let event = match self.replay.next() {
-            Some(index) => self.repeat(index)?,
-            None => self.parse()?,
-        };
-        match event {
-            Event::Map | Event::Sequence if self.depth == self.options.max_depth => {
-                return Err(Error::at(self.line, format!("the YAML nests more than {} levels deep", self.depth)));
-            }
-            Event::Map | Event::Sequence => self.depth += 1,
-            Event::End => self.depth = self.depth.saturating_sub(1),
-            _ => {}
+        match &mut self.0 {
+            Source::Quick(quick) => quick.read().ok_or_else(|| Error::at(1, "the text must be read again")),
+            Source::General(general) => general.read(),
         }
-        Ok(event)
     }
 
+    /// The line of the last event, counted from 1. The events of an alias have the lines of its anchor.
     #[inline]
-    fn parse(&mut self) -> Result<Event<'a>, Error> {
-        loop {
-            let Some(next) = self.parser.next_event() else { return Ok(Event::End) };
-            let (raw, span) = next?;
-            match raw {
-                Raw::Scalar { value, style, anchor_id, tag, .. } => {
-                    self.place(&span);
-                    if self.options.item_lines && !style.is_omitted() {
-                        self.cursor.pass(span.end);
-                    }
-                    let event = Event::Scalar(self.resolve(value, style, tag.as_deref())?);
-                    if anchor_id != 0 {
-                        self.anchors.insert(anchor_id, self.tape.len()..self.tape.len() + 1);
-                    }
-                    if anchor_id != 0 || self.open_anchors > 0 {
-                        self.tape.push((event.clone(), self.line));
-                    }
-                    return Ok(event);
-                }
-                Raw::MappingStart { anchor_id, .. } => return Ok(self.begin(None, anchor_id, &span)),
-                Raw::SequenceStart { anchor_id, style, .. } => {
-                    return Ok(self.begin(Some(matches!(style, StructureStyle::Flow)), anchor_id, &span));
-                }
-                Raw::MappingEnd { .. } | Raw::SequenceEnd { .. } => return Ok(self.end(&span)),
-                Raw::Alias { anchor_id, .. } => return self.alias(anchor_id, &span),
-                Raw::DocumentStart { explicit, .. } => {
-                    self.line = span.start.line();
-                    return Ok(Event::Document { explicit });
-                }
-                Raw::Comment { value, .. } if !self.follows_block_header(&span) => {
-                    self.comments.push(Comment { line: span.start.line(), text: value });
-                }
-                _ => {}
-            }
+    pub fn line(&self) -> usize {
+        match &self.0 {
+            Source::Quick(quick) => quick.event_line(),
+            Source::General(general) => general.line,
         }
     }
 
-    #[inline]
-    fn place(&mut self, span: &Span) {
-        self.line = match self.open.last() {
-            Some(&Open { sequence: Some(flow), .. }) if self.options.item_lines => self.cursor.next_item(flow),
-            _ => span.start.line(),
-        };
+    /// Returns the comments read so far, in order. Those on the header of a block scalar are left out.
+    pub fn take_comments(&mut self) -> Vec<Comment> {
+        std::mem::take(match &mut self.0 {
+            Source::Quick(quick) => &mut quick.comments,
+            Source::General(general) => &mut general.comments,
+        })
     }
 
-    #[inline]
-    fn resolve(&self, text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Scalar<'a>, Error> {
-        let text = if style.is_omitted() { Cow::Borrowed("") } else { text };
-        match tag {
-            None if !style.is_plain() => Ok(Scalar::Str(text)),
-            None => match self.options.strict.then(|| scalar::strict_objection(&text)).flatten() {
-                Some(objection) => Err(Error::at(self.line, format!("strict mode: {objection}"))),
-                None => Ok(Scalar::plain(text)),
-            },
-            Some(tag) => {
-                let name = tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default();
-                Scalar::tagged(&name, text).map_err(|message| Error::at(self.line, message))
-            }
+    fn into_repaired(self) -> Option<String> {
+        match self.0 {
+            Source::Quick(_) => None,
+            Source::General(general) => general.repaired,
         }
-    }
-
-    fn begin(&mut self, sequence: Option<bool>, anchor: usize, span: &Span) -> Event<'a> {
-        self.place(span);
-        self.open.push(Open { sequence, anchor: (anchor, self.tape.len()) });
-        self.open_anchors += usize::from(anchor != 0);
-        self.record(if sequence.is_some() { Event::Sequence } else { Event::Map })
-    }
-
-    fn end(&mut self, span: &Span) -> Event<'a> {
-        if self.options.item_lines && matches!(span.slice(self.text), Some("]" | "}")) {
-            self.cursor.pass(span.end);
-        }
-        let event = self.record(Event::End);
-        if let Some(Open { anchor: (anchor @ 1.., start), .. }) = self.open.pop() {
-            self.anchors.insert(anchor, start..self.tape.len());
-            self.open_anchors -= 1;
-        }
-        event
-    }
-
-    fn record(&mut self, event: Event<'a>) -> Event<'a> {
-        if self.open_anchors > 0 {
-            self.tape.push((event.clone(), self.line));
-        }
-        event
-    }
-
-    fn alias(&mut self, anchor: usize, span: &Span) -> Result<Event<'a>, Error> {
-        self.place(span);
-        self.cursor.pass(span.end);
-        self.alias_line = self.line;
-        let Some(events) = self.anchors.get(&anchor).cloned() else {
-            return Err(Error::at(self.line, "an anchor's value contains an alias of itself"));
-        };
-        self.replay = events.start + 1..events.end;
-        let first = self.charge(events.start)?;
-        Ok(self.record(first))
-    }
-
-    fn repeat(&mut self, index: usize) -> Result<Event<'a>, Error> {
-        self.line = self.tape[index].1;
-        let event = self.charge(index)?;
-        Ok(self.record(event))
-    }
-
-    fn charge(&mut self, index: usize) -> Result<Event<'a>, Error> {
-        let event = &self.tape[index].0;
-        self.alias_bytes += NODE_COST
-            + match event {
-                Event::Scalar(Scalar::Str(text)) => text.len(),
-                Event::Scalar(Scalar::Binary(bytes)) => bytes.len(),
-                _ => 0,
-            };
-        if self.alias_bytes > self.options.max_alias_bytes {
-            let limit = self.options.max_alias_bytes >> 20;
-            return Err(Error::at(self.alias_line, format!("aliases expand to more than {limit} MiB")));
-        }
-        Ok(event.clone())
-    }
-
-    /// Whether the comment stands behind a `|` or `>` that begins a block scalar.
-    fn follows_block_header(&self, comment: &Span) -> bool {
-        let before = comment.start.byte_offset().and_then(|offset| self.text.get(..offset)).unwrap_or_default();
-        let line = before.rsplit('\n').next().unwrap_or_default();
-        let mut words = line.split_ascii_whitespace().rev();
-        let header = words.next().map(|word| word.trim_end_matches(|c: char| matches!(c, '+' | '-' | '1'..='9')));
-        matches!(header, Some("|" | ">"))
-            && words.next().is_none_or(|word| word.ends_with([':', '-', '?']) || word.starts_with(['!', '&']))
     }
 }

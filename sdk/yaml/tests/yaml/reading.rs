@@ -1,5 +1,5 @@
 use pkgfn_yaml::json::{parse_all, parse_located};
-use pkgfn_yaml::{Event, ReadOptions, Reader};
+use pkgfn_yaml::{Event, ReadOptions, read};
 use serde_json::{Value, json};
 
 fn one(text: &str) -> Value {
@@ -74,9 +74,19 @@ fn lines_are_found_by_pointer() {
 #[test]
 fn comments_skip_block_headers() {
     let text = "#one\na: | #dropped\n  # text\nb: x > #two\n";
-    let mut reader = Reader::new(text, ReadOptions { comments: true, ..ReadOptions::default() });
-    let ends = std::iter::repeat_with(|| reader.read().unwrap()).filter(|event| *event == Event::End);
-    assert_eq!(ends.take(2).count(), 2);
-    let comments: Vec<_> = reader.take_comments().into_iter().map(|c| (c.line, c.text.into_owned())).collect();
+    let comments = read(text, ReadOptions { comments: true, ..ReadOptions::default() }, |reader| {
+        while reader.read()? != Event::End {}
+        reader.read().map(|_| reader.take_comments())
+    });
+    let comments: Vec<_> = comments.unwrap().into_iter().map(|comment| (comment.line, comment.text)).collect();
     assert_eq!(comments, [(1, "one".into()), (4, "two".into())]);
+}
+
+#[test]
+fn what_only_yaml_1_1_allows_is_read() {
+    let text = "a: [cat, -, -]#c\nb: 'x'#c\nc: {\n\t\"d\": [\n\t\t1]\n}\ne: |#c\n  \ttext\n";
+    let want = json!({"a": ["cat", "-", "-"], "b": "x", "c": {"d": [1]}, "e": "\ttext\n"});
+    assert_eq!(one(text), want);
+    assert_eq!(one(&format!("&anchored\n{text}")), want);
+    assert_eq!(parse_all(b"a:\n\tb: 1\n").unwrap_err().line, Some(2));
 }

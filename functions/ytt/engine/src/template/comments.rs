@@ -90,7 +90,7 @@ impl YamlFile {
     }
 
     /// A comment on an item's line goes to the last item of that line, and any other to the next item below.
-    fn attach(&mut self, comments: &[pkgfn_yaml::Comment<'_>], explicit_start: bool) {
+    fn attach(&mut self, comments: &[pkgfn_yaml::Comment], explicit_start: bool) {
         let mut lines = Vec::new();
         number_items(&self.documents, &mut lines);
         let after_all = lines.len() + 1;

@@ -2,35 +2,38 @@
 
 use std::borrow::Cow;
 
-use pkgfn_starlark::{BigInt, Error, Result, Value};
+use pkgfn_starlark::{BigInt, Error, Result, Value, limits};
 use pkgfn_yaml::{Comment, Event, ReadOptions, Reader, Scalar};
 
 use super::keys::repeats_a_key;
 use super::{FileName, Item, Items, KeyIndex, Node, Position, Traits};
 
 /// A parsed file. Its maps may hold a key twice; see [`Node::settle_repeated_keys`].
-pub struct Parsed<'a> {
+pub struct Parsed {
     pub documents: Vec<Item>,
     /// Whether the first document begins with `---`.
     pub explicit_start: bool,
-    pub comments: Vec<Comment<'a>>,
+    pub comments: Vec<Comment>,
 }
 
 /// Parses decoded text. Without a file name, nodes have no position and errors give only a line.
-pub fn parse<'a>(text: &'a str, file: Option<&FileName>, options: ReadOptions) -> Result<Parsed<'a>> {
-    let mut parser = Parser { reader: Reader::new(text, options), file, stack: Vec::new() };
-    let (mut documents, mut explicit_start) = (Vec::new(), false);
-    while let Event::Document { explicit } = parser.read()? {
-        explicit_start |= explicit && documents.is_empty();
-        let position = parser.position();
-        let event = parser.read()?;
-        documents.push(Item::unkeyed(parser.node(event)?, position));
-    }
-    Ok(Parsed { documents, explicit_start, comments: parser.reader.take_comments() })
+pub fn parse(text: &str, file: Option<&FileName>, options: ReadOptions) -> Result<Parsed> {
+    pkgfn_yaml::read(text, options, |reader| {
+        let mut parser = Parser { reader, file, stack: Vec::new() };
+        let (mut documents, mut explicit_start) = (Vec::new(), false);
+        while let Event::Document { explicit } = parser.read()? {
+            explicit_start |= explicit && documents.is_empty();
+            let position = parser.position();
+            let event = parser.read()?;
+            documents.push(Item::unkeyed(parser.node(event)?, position));
+            limits::check_items(documents.len()).map_err(|error| parser.position().blame(error))?;
+        }
+        Ok(Parsed { documents, explicit_start, comments: parser.reader.take_comments() })
+    })
 }
 
 struct Parser<'a, 'f> {
-    reader: Reader<'a>,
+    reader: &'f mut Reader<'a>,
     file: Option<&'f FileName>,
     /// The items of all open collections, so that each gets one allocation of the right size.
     stack: Vec<Item>,
@@ -52,6 +55,9 @@ impl<'a> Parser<'a, '_> {
 
     #[inline]
     fn node(&mut self, event: Event<'a>) -> Result<Node> {
+        if self.stack.len() == self.stack.capacity() {
+            limits::check_items(self.stack.len()).map_err(|error| self.position().blame(error))?;
+        }
         match event {
             Event::Scalar(value) => Ok(scalar(value)),
             Event::Map => self.map(),
