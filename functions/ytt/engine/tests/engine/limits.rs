@@ -11,8 +11,14 @@ const LOADS: &str = "#@ load('@ytt:yaml', 'yaml')\n#@ load('@ytt:json', 'json')\
 
 /// Small limits keep the tests quick in a debug build.
 fn bounded(mut job: Job) -> Job {
-    job.options.limits =
-        Limits { steps: 2_000_000, memory: 32 << 20, string_bytes: 1 << 20, items: 50_000, ..Limits::default() };
+    job.options.limits = Limits {
+        time: None,
+        steps: 2_000_000,
+        memory: 32 << 20,
+        string_bytes: 1 << 20,
+        items: 50_000,
+        ..Limits::default()
+    };
     job
 }
 
@@ -37,7 +43,7 @@ fn endless_loops_and_recursion() {
     assert_stops("#@ def f():\na: #@ f()\n#@ end\nb: #@ f()", "limit");
     assert_stops("#@ while True:\n- 1\n#@ end", "items");
     assert_stops("#@ while True:\n--- 1\n#@ end", "items");
-    assert_stops("#@yaml/text-templated-strings\na: (@ while True: @)some text(@ end @)", "limit");
+    assert_stops("#@yaml/text-templated-strings\na: '(@ while True: @)some text(@ end @)'", "limit");
 }
 
 #[test]
