@@ -101,6 +101,10 @@ spec:
                       never mounted. The default is `pkgfn-function`.
                     nullable: true
                     type: string
+                  tmpInMemory:
+                    description: Keeps `/tmp` in memory, for a function that writes keys or other secrets there.
+                    nullable: true
+                    type: boolean
                   tolerations:
                     description: Tolerations, as in a Pod.
                     items:
@@ -284,6 +288,10 @@ spec:
                   never mounted. The default is `pkgfn-function`.
                 nullable: true
                 type: string
+              tmpInMemory:
+                description: Keeps `/tmp` in memory, for a function that writes keys or other secrets there.
+                nullable: true
+                type: boolean
               tolerations:
                 description: Tolerations, as in a Pod.
                 items:

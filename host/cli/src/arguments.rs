@@ -33,6 +33,19 @@ pub enum Command {
     Link(crate::bridge::LinkArguments),
     /// Answer for those links in kapp-controller's Pod, by calling function servers
     Host(crate::host::HostArguments),
+    /// Work with functions
+    #[command(subcommand)]
+    Function(FunctionCommand),
+    /// Print what a cluster needs to run functions
+    Install(crate::install::InstallArguments),
+    /// Run PackageFunctions and FunctionRuntimes; `pkgfn install` deploys this
+    Controller(crate::controller::ControllerArguments),
+}
+
+#[derive(Subcommand)]
+pub enum FunctionCommand {
+    /// Show a cluster's runtimes, with their digests and users
+    List(crate::function_list::ListArguments),
 }
 
 /// What to run, and with which functions.

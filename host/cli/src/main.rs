@@ -5,8 +5,11 @@ mod bridge;
 mod builtins;
 mod cluster_commands;
 mod compile;
+mod controller;
+mod function_list;
 mod host;
 mod inputs;
+mod install;
 mod render;
 mod report;
 mod terminal;
@@ -14,7 +17,7 @@ mod terminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Command, FunctionCommand};
 use clap::Parser;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,8 +30,12 @@ fn main() -> ExitCode {
     if let Some(tool) = std::env::args_os().next().and_then(|program| pkgfn_bridge::Tool::of_program(&program)) {
         return bridge::stand_in(tool);
     }
-    let command = Arguments::parse().command;
-    match run_until_interrupted(run(command)) {
+    let result = match Arguments::parse().command {
+        // It handles signals itself, to give up the lead.
+        command @ Command::Controller(_) => block_on(run(command)),
+        command => run_until_interrupted(run(command)),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::print_error(&error);
@@ -47,21 +54,28 @@ async fn run(command: Command) -> Result<()> {
         Command::Compile(arguments) => compile::compile(&arguments).await,
         Command::Link(arguments) => bridge::link(&arguments),
         Command::Host(arguments) => host::host(arguments).await,
+        Command::Function(FunctionCommand::List(arguments)) => function_list::list(&arguments).await,
+        Command::Install(arguments) => install::install(&arguments).await,
+        Command::Controller(arguments) => controller::run(arguments).await,
     }
 }
 
 /// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
 fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let runtime = runtime.context("starting the runtime")?;
-    let result = runtime.block_on(async {
+    block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         tokio::select! {
             result = work => result,
             _ = interrupt.recv() => Err(Error::new("interrupted")),
             _ = terminate.recv() => Err(Error::new("terminated")),
         }
-    });
+    })
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.context("starting the runtime")?;
+    let result = runtime.block_on(work);
     runtime.shutdown_timeout(Duration::from_secs(if result.is_ok() { 0 } else { 1 }));
     result
 }

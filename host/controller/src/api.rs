@@ -50,6 +50,10 @@ impl Api {
         self.send(Method::GET, format!("{}/{name}", self.path(kind)), "json", None).await
     }
 
+    pub async fn list(&self, kind: Kind) -> Result<Option<Value>> {
+        self.send(Method::GET, self.path(kind), "json", None).await
+    }
+
     pub async fn app(&self, user: &User) -> Result<Option<Value>> {
         let segment = pkgfn_runner::cluster::segment;
         let (namespace, name) = (segment(&user.namespace)?, segment(&user.name)?);

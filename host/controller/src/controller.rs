@@ -18,7 +18,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use authority::Authority;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 use lease::Lease;
 use pkgfn_sdk::{Error, Result, ResultExt};
@@ -51,7 +51,7 @@ pub struct Settings {
 }
 
 /// Waits to be the leader, and then works until `stop`. Fails if it loses the lead.
-pub async fn run(client: kube::Client, settings: Settings, stop: impl Future<Output = ()>) -> Result<()> {
+pub async fn run(client: kube::Client, settings: Settings, stop: BoxFuture<'_, ()>) -> Result<()> {
     let api = Api { client, namespace: settings.namespace.clone() };
     let mut lease = Lease::new(api.clone());
     let lead = async {

@@ -10,6 +10,7 @@ pub mod controller;
 mod directory;
 mod identity;
 mod image;
+mod inventory;
 mod mirror;
 mod replicas;
 pub mod resources;
@@ -17,6 +18,7 @@ pub mod resources;
 pub use allow::Pattern;
 pub use directory::{AppDirectory, ClusterDirectory, DirectoryOptions};
 pub use image::Image;
+pub use inventory::Inventory;
 
 /// The namespace of the controller and the functions, unless the install chose another.
 pub const DEFAULT_NAMESPACE: &str = "pkgfn-system";

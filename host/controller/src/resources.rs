@@ -66,6 +66,9 @@ pub struct RuntimeSettings {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "any_objects")]
     pub env: Vec<Value>,
+    /// Keeps `/tmp` in memory, for a function that writes keys or other secrets there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tmp_in_memory: Option<bool>,
     /// A service account in the functions' namespace, for its image pull secrets or its cloud identity. Its token is
     /// never mounted. The default is `pkgfn-function`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -48,6 +48,7 @@ pub fn service(runtime: &FunctionRuntime) -> Value {
 pub fn deployment(runtime: &FunctionRuntime) -> Value {
     let settings = &runtime.spec.settings;
     let selector = json!({"matchLabels": {RUNTIME_LABEL: runtime.metadata.name}});
+    let tmp = if settings.tmp_in_memory == Some(true) { json!({"medium": "Memory"}) } else { json!({}) };
     let mut pod = json!({
         "serviceAccountName": settings.service_account_name.as_deref().unwrap_or("pkgfn-function"),
         "automountServiceAccountToken": false,
@@ -70,7 +71,7 @@ pub fn deployment(runtime: &FunctionRuntime) -> Value {
         "containers": [container(runtime)],
         "volumes": [
             {"name": "tls", "secret": {"secretName": secret_name(name(&runtime.metadata))}},
-            {"name": "tmp", "emptyDir": {}},
+            {"name": "tmp", "emptyDir": tmp},
         ],
     });
     drop_unset(&mut pod);

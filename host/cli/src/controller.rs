@@ -1,0 +1,51 @@
+//! `pkgfn controller`.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use pkgfn_controller::DEFAULT_NAMESPACE;
+use pkgfn_controller::controller::{self, Settings};
+use pkgfn_kube::{Pool, Trust};
+use pkgfn_sdk::{Result, ResultExt};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::arguments::duration;
+use crate::inputs;
+
+#[derive(Args)]
+pub struct ControllerArguments {
+    /// Where functions run, and where the allow-list and the certificates are
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+    /// How long a certificate lasts; it is renewed at half of that, which must give Pods time to get the new one
+    #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = duration)]
+    certificate_lifetime: Duration,
+    /// How long a runtime stays after its last user has gone
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    idle_time: Duration,
+    /// The kubeconfig, in place of $KUBECONFIG or the Pod's service account
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, env = "PKGFN_LOG", default_value = "info", value_name = "LEVEL")]
+    log: tracing::Level,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(arguments: ControllerArguments) -> Result<()> {
+    let ControllerArguments { namespace, certificate_lifetime, idle_time, kubeconfig, log } = arguments;
+    tracing_subscriber::fmt().with_max_level(log).with_target(false).with_writer(std::io::stderr).init();
+    let is_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some() && env::var_os("KUBECONFIG").is_none();
+    let client = if is_pod && kubeconfig.is_none() {
+        kube::Client::try_from(kube::Config::incluster().context("using the Pod's service account")?)?
+    } else {
+        Pool::new(Trust::Local).connect(&inputs::kubeconfig(kubeconfig.as_deref(), None)?.0).await?.client
+    };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = async {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    };
+    controller::run(client, Settings { namespace, certificate_lifetime, idle_time }, Box::pin(stop)).await
+}

@@ -1,0 +1,147 @@
+//! `pkgfn install`: renders packages/ with the embedded ytt function.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use pkgfn_controller::{DEFAULT_NAMESPACE, Image, Pattern};
+use pkgfn_sdk::testing::Trial;
+use pkgfn_sdk::{Document, Documents, Error, Result, ResultExt};
+use serde_json::{Map, Value, json};
+
+use crate::{inputs, terminal};
+
+macro_rules! packaged {
+    ($path:literal) => {
+        ($path, include_str!(concat!("../../../packages/pkgfn/", $path)))
+    };
+}
+
+const CRDS: (&str, &str) = packaged!("crds.yml");
+/// In the order of their output.
+const TEMPLATES: [(&str, &str); 6] = [
+    packaged!("values.yml"),
+    packaged!("pkgfn.star"),
+    CRDS,
+    packaged!("access.yml"),
+    packaged!("controller.yml"),
+    packaged!("functions.yml"),
+];
+const OVERLAY: &str = include_str!("../../../packages/kapp-controller/pkgfn-overlay.yml");
+const OVERLAY_IMPORT: &str = r#"#@ load("pkgfn.star", "pkgfn_image", "pkgfn_namespace")"#;
+const BUILTINS: [&str; 8] = ["vendir", "ytt", "kbld", "kapp", "helm", "sops", "cue", "operations"];
+
+#[derive(Args)]
+pub struct InstallArguments {
+    /// Where you pushed pkgfn's images, such as registry.example/team for registry.example/team/pkgfn-ytt
+    #[arg(long, env = "PKGFN_REPOSITORY", value_name = "PREFIX")]
+    repository: Option<String>,
+    /// The tag of those images
+    #[arg(long, default_value = env!("CARGO_PKG_VERSION"))]
+    tag: String,
+    /// Another image for a built-in, or for `pkgfn` itself; use it to pin a digest
+    #[arg(long = "image", value_name = "NAME=IMAGE", value_parser = named_image)]
+    images: Vec<(String, String)>,
+    /// Let more images run: REPOSITORY, REPOSITORY:TAG, REPOSITORY@DIGEST or PREFIX/*
+    #[arg(long = "allow-image", value_name = "PATTERN", value_parser = pattern)]
+    allowed_images: Vec<String>,
+    /// Leave out these built-ins; steps that need one then fail
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = BUILTINS)]
+    without: Vec<String>,
+    /// How many Pods each built-in has
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    replicas: Option<u16>,
+    /// The namespace for the controller and the functions, which nothing else should use
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE, value_parser = namespace)]
+    namespace: String,
+
+    /// kapp-controller's release, to print as well with the bridge added; `-` is stdin
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// kapp-controller's namespace, where there is no --file to tell it
+    #[arg(long, value_name = "NAMESPACE", default_value = "kapp-controller", value_parser = namespace, conflicts_with = "file")]
+    kapp_controller_namespace: String,
+    /// Print only the ytt overlay that adds the bridge to kapp-controller's release
+    #[arg(long, conflicts_with_all = ["file", "crds"])]
+    overlay: bool,
+    /// Print only the CRDs, which kubectl needs before the rest
+    #[arg(long, conflicts_with = "file")]
+    crds: bool,
+}
+
+pub async fn install(arguments: &InstallArguments) -> Result<()> {
+    if arguments.crds {
+        return terminal::print(&Documents::parse(CRDS.0, CRDS.1.as_bytes())?.into_yaml());
+    }
+    let repository = arguments.repository.as_deref().map(|prefix| prefix.trim_end_matches('/'));
+    let repository = repository.filter(|prefix| !prefix.is_empty()).ok_or_else(|| {
+        Error::new("pkgfn has no published images, so it needs to know where yours are")
+            .help("build and push them with packages/images/build PREFIX, and pass --repository PREFIX")
+    })?;
+    let own_image = format!("{repository}/pkgfn:{}", arguments.tag);
+    own_image.parse::<Image>().context("--repository and --tag")?;
+    let images: Map<_, _> = arguments.images.iter().map(|(name, image)| (name.clone(), json!(image))).collect();
+    if arguments.overlay {
+        let (image, namespace) = (images.get("pkgfn").cloned().unwrap_or(json!(own_image)), json!(arguments.namespace));
+        let settings = format!("#@ pkgfn_image = {image}\n#@ pkgfn_namespace = {namespace}");
+        return terminal::print(OVERLAY.replace(OVERLAY_IMPORT, &settings).as_bytes());
+    }
+
+    let mut values = json!({
+        "repository": repository,
+        "tag": arguments.tag,
+        "images": images,
+        "namespace": arguments.namespace,
+        "kappControllerNamespace": arguments.kapp_controller_namespace,
+        "allowedImages": arguments.allowed_images,
+        "without": arguments.without,
+        "replicas": arguments.replicas.unwrap_or(0),
+    });
+    let mut paths = Vec::from(TEMPLATES.map(|(path, _)| path));
+    let release = arguments.file.as_deref().map(|path| read_release(path, &mut values)).transpose()?;
+    paths.extend(release.iter().flat_map(|_| ["-", "overlay.yml"]));
+    if values["kappControllerNamespace"] == values["namespace"] {
+        return Err(Error::new("the functions cannot share kapp-controller's namespace")
+            .help("leave out --namespace, or name one that nothing else uses"));
+    }
+    let render = Trial::new(pkgfn_ytt::function(), json!({"paths": paths})).values("flags.yml", values.to_string());
+    let render = TEMPLATES.iter().fold(render, |render, (path, text)| render.file(path, text));
+    let render = release.into_iter().fold(render, |render, release| render.yaml(release).file("overlay.yml", OVERLAY));
+    terminal::print(&render.render().await?.yaml.unwrap_or_default())
+}
+
+/// The release with no comments, which ytt could take for code. Its namespace and service account go into `values`.
+fn read_release(path: &Path, values: &mut Value) -> Result<pkgfn_sdk::Bytes> {
+    let release = Documents::parse(&path.display().to_string(), &inputs::read(path)?)?;
+    let is_wanted = |document: &&Document| document.kind() == "Deployment" && document.name() == "kapp-controller";
+    let deployment = release.iter().find(is_wanted).ok_or_else(|| {
+        Error::new(format!("{} has no Deployment named `kapp-controller`", path.display()))
+            .help("pass the release.yml of kapp-controller")
+    })?;
+    for (value, pointer) in [
+        ("kappControllerNamespace", "/metadata/namespace"),
+        ("kappControllerServiceAccount", "/spec/template/spec/serviceAccount"),
+        ("kappControllerServiceAccount", "/spec/template/spec/serviceAccountName"),
+    ] {
+        if !deployment.text(pointer).is_empty() {
+            values[value] = deployment.text(pointer).into();
+        }
+    }
+    Ok(release.into_yaml())
+}
+
+fn named_image(text: &str) -> Result<(String, String), String> {
+    let known = |(name, _): &(&str, &str)| *name == "pkgfn" || BUILTINS.contains(name);
+    let wrong = || format!("expected NAME=IMAGE, where NAME is pkgfn, {}", BUILTINS.join(", "));
+    let (name, image) = text.split_once('=').filter(known).ok_or_else(wrong)?;
+    image.parse::<Image>().map(|_| (name.into(), image.into())).map_err(|error| error.to_string())
+}
+
+fn pattern(text: &str) -> Result<String, String> {
+    text.parse::<Pattern>().map(|_| text.into()).map_err(|error| error.to_string())
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_label = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let is_valid = is_label && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
+    is_valid.then(|| text.into()).ok_or("expected up to 63 lower-case letters, digits and inner `-`")
+}

@@ -1,0 +1,83 @@
+#! Adds the pkgfn bridge to kapp-controller's Deployment. It can be applied again to its own output.
+
+#@ load("@ytt:overlay", "overlay")
+#@ load("pkgfn.star", "pkgfn_image", "pkgfn_namespace")
+
+#@ def restricted():
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+runAsNonRoot: true
+capabilities:
+  drop: [ALL]
+seccompProfile:
+  type: RuntimeDefault
+#@ end
+
+#@overlay/match by=overlay.subset({"kind": "Deployment", "metadata": {"name": "kapp-controller"}})
+---
+spec:
+  template:
+    spec:
+      #@overlay/match missing_ok=True
+      initContainers:
+      #@overlay/match by="name", missing_ok=True
+      #@overlay/replace or_add=True
+      - name: pkgfn-link
+        image: #@ pkgfn_image
+        args: [link, --copy, /pkgfn/bin]
+        resources:
+          requests: {cpu: 10m, memory: 32Mi}
+        securityContext: #@ restricted()
+        volumeMounts:
+        - {name: pkgfn-bin, mountPath: /pkgfn/bin}
+
+      containers:
+      #@ for/end name in ["kapp-controller", "kapp-controller-sidecarexec"]:
+      #@overlay/match by="name"
+      - name: #@ name
+        env:
+        #! The bridge first, and then the image's own PATH.
+        #@overlay/match by="name", missing_ok=True
+        - {name: PATH, value: "/pkgfn/bin:/:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+        #@overlay/match by="name", missing_ok=True
+        - {name: PKGFN_HOST, value: "unix:/pkgfn/run/host.sock"}
+        volumeMounts:
+        #@overlay/match by="name", missing_ok=True
+        - {name: pkgfn-bin, mountPath: /pkgfn/bin, readOnly: true}
+        #@overlay/match by="name", missing_ok=True
+        - {name: pkgfn-run, mountPath: /pkgfn/run, readOnly: true}
+
+      #! It shares files and a socket with the other two, so all three must run as one user.
+      #@overlay/match by="name", missing_ok=True
+      #@overlay/replace or_add=True
+      - name: pkgfn-host
+        image: #@ pkgfn_image
+        args:
+        - host
+        - --listen=unix:/pkgfn/run/host.sock
+        - #@ "--functions-namespace=" + pkgfn_namespace
+        - --metrics-address=0.0.0.0:9464
+        env:
+        - {name: KAPPCTRL_MEM_TMP_DIR, value: /etc/kappctrl-mem-tmp}
+        - name: KAPPCTRL_SYSTEM_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        ports:
+        - {name: pkgfn-metrics, containerPort: 9464, protocol: TCP}
+        livenessProbe:
+          httpGet: {path: /healthz, port: pkgfn-metrics}
+          periodSeconds: 20
+          timeoutSeconds: 10
+        resources:
+          requests: {cpu: 50m, memory: 64Mi}
+        securityContext: #@ restricted()
+        volumeMounts:
+        - {name: template-fs, mountPath: /etc/kappctrl-mem-tmp}
+        - {name: pkgfn-run, mountPath: /pkgfn/run}
+        - {name: pkgfn-tmp, mountPath: /tmp}
+
+      volumes:
+      #@ for/end name in ["pkgfn-bin", "pkgfn-run", "pkgfn-tmp"]:
+      #@overlay/match by="name", missing_ok=True
+      - name: #@ name
+        emptyDir: {}

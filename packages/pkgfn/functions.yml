@@ -1,0 +1,33 @@
+#@ load("@ytt:data", "data")
+#@ load("pkgfn.star", "builtins", "image", "repository")
+
+#@ names = [name for name in builtins if name not in data.values.without]
+
+#! Any version of a built-in may run, so that Packages can pin one and an upgrade can keep the old one until it is done.
+#@ allowed = [repository(name) for name in names]
+
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pkgfn-allow-list
+  namespace: #@ data.values.namespace
+  labels:
+    pkgfn.carvel.dev/allow-list: "true"
+data:
+  images: #@ "".join([pattern + "\n" for pattern in allowed + list(data.values.allowedImages)])
+
+#@ for/end name in names:
+---
+apiVersion: data.packaging.carvel.dev/v1alpha2
+kind: PackageFunction
+metadata:
+  name: #@ name
+spec:
+  function: #@ image(name)
+  #@ if/end data.values.replicas or name == "sops":
+  runtime:
+    #@ if/end data.values.replicas:
+    replicas: #@ data.values.replicas
+    #@ if/end name == "sops":
+    tmpInMemory: true

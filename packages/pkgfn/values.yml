@@ -1,0 +1,31 @@
+#@data/values-schema
+---
+#@schema/desc "Where pkgfn's images are, such as registry.example/team. Required."
+#@schema/validation min_len=1
+repository: ""
+
+#@schema/desc "The tag of those images. Required."
+#@schema/validation min_len=1
+tag: ""
+
+#@schema/desc "Images to use in place of those, by the name of a built-in or `pkgfn`."
+#@schema/type any=True
+images: {}
+
+#@schema/desc "The namespace of the controller and the functions."
+namespace: pkgfn-system
+
+#@schema/desc "The namespace of kapp-controller."
+kappControllerNamespace: kapp-controller
+
+#@schema/desc "The service account of kapp-controller."
+kappControllerServiceAccount: kapp-controller-sa
+
+#@schema/desc "Patterns of more images that may run."
+allowedImages: [""]
+
+#@schema/desc "Built-ins to leave out."
+without: [""]
+
+#@schema/desc "How many Pods each built-in has. With 0, the number is left to Kubernetes."
+replicas: 0

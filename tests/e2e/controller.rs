@@ -1,0 +1,9 @@
+//! The controller and a host's directory, each with only its own rights, against a real API server.
+
+mod calls;
+mod certificates;
+mod leader;
+mod pod;
+mod rollout;
+mod runtimes;
+mod site;

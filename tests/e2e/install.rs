@@ -1,0 +1,100 @@
+//! What `pkgfn install` prints. The controller's tests apply it.
+
+use std::process::Command;
+
+use pkgfn_fixture::{Folder, peer, run, workspace_root};
+use pkgfn_sdk::Document;
+use serde_json::json;
+
+use crate::support::{assert_has, documents, failure, pkgfn};
+
+/// The parts of kapp-controller's release that the overlay touches.
+const RELEASE: &str = "
+# A comment, which ytt would refuse in a template.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: kapp-controller, namespace: carvel}
+spec:
+  template:
+    spec:
+      serviceAccount: packaging
+      containers:
+      - {name: kapp-controller, env: [{name: KEPT, value: kept}], volumeMounts: []}
+      - {name: kapp-controller-sidecarexec, env: [], volumeMounts: []}
+      volumes: [{name: template-fs, emptyDir: {}}]
+";
+
+fn install(folder: &Folder, flags: &[&str]) -> String {
+    run(pkgfn(folder, &["install", "--repository=r.example:5000/team/", "--tag=7"]).args(flags))
+}
+
+fn find(yaml: &str, kind: &str, name: &str) -> Option<Document> {
+    documents(yaml).into_iter().find(|document| document.kind() == kind && document.name() == name)
+}
+
+#[test]
+fn names_each_builtin_and_allows_only_those() {
+    let pinned = format!("mirror.example/ytt:1@sha256:{}", "5".repeat(64));
+    let output =
+        install(&Folder::new(), &["--without=helm,sops,cue", "--replicas=2", &format!("--image=ytt={pinned}")]);
+    let spec = |name| find(&output, "PackageFunction", name).map(|function| function["spec"].clone());
+    assert_eq!(spec("kapp"), Some(json!({"function": "r.example:5000/team/pkgfn-kapp:7", "runtime": {"replicas": 2}})));
+    assert_eq!((spec("ytt").unwrap()["function"].as_str(), spec("helm")), (Some(pinned.as_str()), None));
+    let own = |name| format!("r.example:5000/team/pkgfn-{name}");
+    let allowed = [own("vendir"), "mirror.example/ytt".into(), own("kbld"), own("kapp"), own("operations")];
+    assert_eq!(find(&output, "ConfigMap", "pkgfn-allow-list").unwrap().text("/data/images"), allowed.join("\n") + "\n");
+}
+
+#[test]
+fn the_containerfile_has_a_target_for_each_image() {
+    let containerfile = std::fs::read_to_string(workspace_root().join("packages/images/Containerfile")).unwrap();
+    for function in documents(&install(&Folder::new(), &[])).iter().filter(|it| it.kind() == "PackageFunction") {
+        assert_has(&containerfile, &[&format!(" AS pkgfn-{}\n", function.name())]);
+    }
+}
+
+#[test]
+fn adds_the_bridge_to_a_release_once() {
+    let folder = Folder::with_files(&[("release.yml", RELEASE)]);
+    let output = install(&folder, &["-f", "release.yml"]);
+    let subject = json!({"kind": "ServiceAccount", "name": "packaging", "namespace": "carvel"});
+    assert_eq!(find(&output, "ClusterRoleBinding", "pkgfn-host").unwrap()["subjects"], json!([subject]));
+    let deployment = find(&output, "Deployment", "kapp-controller").unwrap();
+    let containers = &deployment["spec"]["template"]["spec"]["containers"];
+    assert_eq!(containers[0]["env"][0]["name"], "KEPT");
+    assert_has(&containers[1]["env"].to_string(), &["\"/pkgfn/bin:", "PKGFN_HOST"]);
+    assert_eq!(containers[2]["image"], "r.example:5000/team/pkgfn:7");
+
+    folder.write("release.yml", deployment.0.to_string());
+    assert_eq!(install(&folder, &["-f", "release.yml"]), output);
+}
+
+#[test]
+fn the_real_ytt_takes_the_templates_and_the_printed_overlay() {
+    let Some(ytt) = peer("ytt") else { return };
+    let folder = Folder::with_files(&[("release.yml", RELEASE)]);
+    let overlay = folder.write("overlay.yml", install(&folder, &["--overlay"]));
+    let patched = run(Command::new(&ytt).arg("-f").arg(folder.join("release.yml")).arg("-f").arg(overlay));
+    let deployment = |yaml: &str| find(yaml, "Deployment", "kapp-controller").unwrap().0;
+    assert_eq!(deployment(&patched), deployment(&install(&folder, &["-f", "release.yml"])));
+
+    let mut render = Command::new(ytt);
+    render.arg("-f").arg(workspace_root().join("packages/pkgfn"));
+    let theirs = documents(&run(render.args(["-v", "repository=r.example:5000/team", "-v", "tag=7"]))).into_values();
+    let ours = documents(&install(&folder, &[])).into_values();
+    assert!(ours.len() == theirs.len() && ours.iter().all(|document| theirs.contains(document)));
+}
+
+#[test]
+fn mistakes_are_explained() {
+    let folder = Folder::with_files(&[("other.yml", "kind: Service")]);
+    let refusal = |flags: &[&str]| failure(pkgfn(&folder, &["install"]).args(flags));
+    assert_has(&refusal(&[]), &["no published images", "--repository"]);
+    assert_has(&refusal(&["--repository=https://r.example"]), &["--repository", "no scheme"]);
+    assert_has(&refusal(&["--repository=r.example", "-f", "other.yml"]), &["no Deployment named `kapp-controller`"]);
+    assert_has(&refusal(&["--repository=r.example", "-n", "kapp-controller"]), &["cannot share"]);
+    for flag in ["--allow-image=r.example*", "--image=yt=a", "--without=yt", "--namespace=A", "--replicas=0"] {
+        let output = pkgfn(&folder, &["install", "--repository=r.example", flag]).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{flag}");
+    }
+}
