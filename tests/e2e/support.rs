@@ -13,6 +13,7 @@ pub fn pkgfn(folder: &Folder, arguments: &[&str]) -> Command {
     let mut command = Command::new(binary("pkgfn"));
     command.args(arguments).current_dir(folder.path()).stdin(Stdio::null());
     command.env_clear().env("PATH", search_path()).env("HOME", folder.join(".home"));
+    command.env("PKGFN_ENGINE", "none");
     command
 }
 

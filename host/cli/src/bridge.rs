@@ -46,6 +46,9 @@ fn embedded(tool: Tool, invocation: &Invocation) -> Result<Bridge> {
     let embedded = Arc::new(LocalDirectory::new(functions.clone(), servers.security()));
     let mut directory = LocalDirectory::new(functions, servers.security());
     servers.add_to(&mut directory);
+    if !pkgfn_bridge::is_under_kapp_controller() {
+        directory.allow_containers();
+    }
     let directory: Arc<dyn Directory> = Arc::new(directory);
     Ok(Bridge::new(Box::new(move |_| directory.clone()), embedded, trust))
 }

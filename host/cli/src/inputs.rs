@@ -35,6 +35,7 @@ impl<'a> Inputs<'a> {
         let mut directory = LocalDirectory::new(builtins::all(), arguments.servers.security());
         manifests.functions.iter().try_for_each(|function| directory.add_declared(function))?;
         arguments.servers.add_to(&mut directory);
+        directory.allow_containers();
 
         let facts = ClusterFacts {
             kubernetes_version: arguments.kubernetes_version.clone().unwrap_or_default(),
@@ -123,7 +124,7 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {
     let (mut manifests, mut errors) = (Manifests::default(), Vec::new());
     for path in paths {
         for file in files_under(path)? {

@@ -1,12 +1,15 @@
 //! Finds the function of a step.
 
+mod container;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use container::Container;
 use futures::future::BoxFuture;
 use pkgfn_sdk::client::{Client, Description, Security};
 use pkgfn_sdk::{Error, Function, Result};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::manifest::{Read, schema::PackageFunctionSpec};
 use crate::{FunctionRef, Step};
@@ -47,16 +50,26 @@ enum Source {
 pub struct LocalDirectory {
     security: Security,
     entries: BTreeMap<String, (Source, OnceCell<Arc<Handle>>)>,
+    /// The images that have been started, if this directory may start any.
+    containers: Option<Mutex<Containers>>,
 }
+
+type Containers = BTreeMap<String, (Container, Arc<Handle>)>;
 
 impl LocalDirectory {
     /// A directory of embedded functions.
     pub fn new(embedded: impl IntoIterator<Item = Function>, security: Security) -> Self {
-        let mut directory = Self { security, entries: BTreeMap::new() };
+        let mut directory = Self { security, entries: BTreeMap::new(), containers: None };
         for function in embedded {
             directory.insert(function.name().to_owned(), Source::Embedded(function));
         }
         directory
+    }
+
+    /// Lets it run images with podman or docker, until it is dropped. No allow-list applies, so this is only for
+    /// manifests that the user at this machine has chosen.
+    pub fn allow_containers(&mut self) {
+        self.containers.get_or_insert_default();
     }
 
     /// Adds a server that runs already, for steps whose `ref` or `image` is `name`.
@@ -85,20 +98,39 @@ impl LocalDirectory {
     async fn open(&self, step: &Step) -> Result<Arc<Handle>> {
         let name = step.function.to_string();
         let Some((source, handle)) = self.entries.get(&name) else {
-            return Err(match step.function {
-                FunctionRef::Image(_) => no_engine(&name, &name),
-                FunctionRef::Name(_) => self.unknown(&name),
-            });
+            return match step.function {
+                FunctionRef::Image(_) => self.run_image(&name, &name).await,
+                FunctionRef::Name(_) => Err(self.unknown(&name)),
+            };
         };
         let connect = || async {
             Handle::new(match source {
                 Source::Embedded(function) => Client::embedded(function.clone()),
                 Source::Server(address) => Client::connect(address, &self.security)?,
-                Source::Image(image) => return Err(no_engine(&name, image)),
+                Source::Image(image) => return self.run_image(&name, image).await,
             })
             .await
         };
         handle.get_or_try_init(connect).await.cloned()
+    }
+
+    async fn run_image(&self, name: &str, image: &str) -> Result<Arc<Handle>> {
+        let Some(containers) = &self.containers else {
+            return Err(Error::new(format!("the image {image} is not running"))
+                .help(format_args!("start it, and pass --function {name}=ADDRESS")));
+        };
+        let mut containers = containers.lock().await;
+        if let Some((_, handle)) = containers.get(image) {
+            return Ok(handle.clone());
+        }
+        let engine = container::find_engine()?.ok_or_else(|| no_engine(name, image))?;
+        let (container, handle) = Container::start(&engine, image).await.map_err(|error| {
+            error.help(format_args!(
+                "to do without the engine, start its server yourself and pass --function {name}=ADDRESS"
+            ))
+        })?;
+        containers.insert(image.into(), (container, handle.clone()));
+        Ok(handle)
     }
 
     fn unknown(&self, name: &str) -> Error {
@@ -113,8 +145,8 @@ impl LocalDirectory {
 }
 
 fn no_engine(name: &str, image: &str) -> Error {
-    Error::new(format!("the image {image} is not running"))
-        .help(format_args!("start it, and pass --function {name}=ADDRESS"))
+    Error::new(format!("there is no container engine to run the image {image}"))
+        .help(format_args!("install podman or docker, or start its server yourself and pass --function {name}=ADDRESS"))
 }
 
 impl Directory for LocalDirectory {
