@@ -29,6 +29,15 @@ pub enum Command {
     Inspect(ClusterArguments),
     /// Turn function steps into fields that kapp-controller and kctrl keep, and print the result
     Compile(crate::compile::CompileArguments),
+    /// Turn kapp-controller's own step fields into function steps, keeping comments and layout
+    Migrate(crate::migrate::MigrateArguments),
+    /// Print a JSON Schema of the manifests, for an editor
+    Schema(crate::authoring::SchemaArguments),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Fill a folder with links that stand in for vendir, ytt, kbld, helm, sops, cue and kapp
     Link(crate::bridge::LinkArguments),
     /// Answer for those links in kapp-controller's Pod, by calling function servers
@@ -44,6 +53,12 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum FunctionCommand {
+    /// Make a project for a new function, with tests
+    Init(pkgfn_authoring::InitOptions),
+    /// Push a function's image and bundle, and write its Package; prints the image
+    Release(Box<pkgfn_authoring::ReleaseOptions>),
+    /// Print the reference of a function's options, as Markdown
+    Docs(crate::authoring::DocsArguments),
     /// Show a cluster's runtimes, with their digests and users
     List(crate::function_list::ListArguments),
 }

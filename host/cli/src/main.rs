@@ -1,6 +1,7 @@
 //! `pkgfn`: Carvel packages, run by gRPC functions.
 
 mod arguments;
+mod authoring;
 mod bridge;
 mod builtins;
 mod cluster_commands;
@@ -10,6 +11,7 @@ mod function_list;
 mod host;
 mod inputs;
 mod install;
+mod migrate;
 mod render;
 mod report;
 mod terminal;
@@ -52,6 +54,12 @@ async fn run(command: Command) -> Result<()> {
         Command::Delete(arguments) => cluster_commands::delete(&arguments).await,
         Command::Inspect(arguments) => cluster_commands::inspect(&arguments).await,
         Command::Compile(arguments) => compile::compile(&arguments).await,
+        Command::Migrate(arguments) => migrate::migrate(&arguments),
+        Command::Schema(arguments) => authoring::schema(&arguments),
+        Command::Completions { shell } => authoring::completions(shell),
+        Command::Function(FunctionCommand::Init(options)) => authoring::init(&options),
+        Command::Function(FunctionCommand::Release(options)) => authoring::release(&options).await,
+        Command::Function(FunctionCommand::Docs(arguments)) => authoring::docs(&arguments),
         Command::Link(arguments) => bridge::link(&arguments),
         Command::Host(arguments) => host::host(arguments).await,
         Command::Function(FunctionCommand::List(arguments)) => function_list::list(&arguments).await,
