@@ -110,6 +110,8 @@ impl Job {
             annotations.retain(|key, _| key.strip_prefix("kapp.k14s.io/").is_none_or(|key| !REFUSED.contains(&key)));
             annotations.insert("pkgfn.carvel.dev/trigger-value".into(), value.into());
             annotations.insert(DISABLE_WAIT.into(), "".into());
+            // kapp would add its label to the selector that Kubernetes has generated, which is immutable.
+            annotations.insert("kapp.k14s.io/disable-default-label-scoping-rules".into(), "".into());
             // A plain update, whatever the applier's default is.
             annotations.insert("kapp.k14s.io/update-strategy".into(), "".into());
         }

@@ -88,7 +88,8 @@ impl Turn<'_> {
             return Ok(());
         }
         match self.index(run) {
-            Some(index) if self.follow(run, index, applied)? => self.enter(run, index + 1)?,
+            // A run that is about to be replaced goes no further, or it could bring workloads back for one pass.
+            Some(index) if self.follow(run, index, applied)? && !self.record.due => self.enter(run, index + 1)?,
             Some(_) => {}
             None => self.fail(run, "the phase is no longer in the step's options".into()),
         }
@@ -114,7 +115,10 @@ impl Turn<'_> {
         let phase = &self.operation.phases[index];
         let progress = phase.follow(self.scene, self.operation, run, applied);
         match progress.with_context(|| format!("phase `{}`", phase.name))? {
-            Progress::Done => return Ok(true),
+            Progress::Done => {
+                run.message.clear();
+                return Ok(true);
+            }
             Progress::Waiting(message) => run.message = message,
             Progress::Failed(message) => self.fail(run, message),
         }
