@@ -1,0 +1,183 @@
+//! Steps around the applier: their order, their saved state, and passes.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pkgfn_fixture::{Cluster, Folder, Namespace, Process, run};
+use pkgfn_sdk::{Condition, Deploy, DeployRequest, Deployed, Document, Error, Function, Info, Result, capability};
+use serde_json::{Value, json};
+
+use crate::support::{Served, app, assert_has, failure, pkgfn_in};
+
+/// Counts its calls in its state, and notes each.
+#[derive(Clone, Default)]
+struct Count(Arc<Mutex<Vec<String>>>);
+
+#[derive(serde::Deserialize, schemars::JsonSchema, Default)]
+#[serde(default)]
+struct Script {
+    /// Asks for another pass while the count is below this.
+    until: u64,
+    /// Adds a ConfigMap with the count.
+    add: bool,
+    fail: bool,
+}
+
+impl Count {
+    fn step(&self, verb: &str, request: &DeployRequest<Script>) -> Result<Deployed> {
+        let count = request.state::<u64>()? + 1;
+        let changes = request.changes.iter().map(|change| format!(" {}", change.operation()));
+        let call = format!("{verb} {:?} pass {} count {count}", request.position, request.pass);
+        self.0.lock().unwrap().push(call + &changes.collect::<String>());
+        let mut deployed = Deployed::default().with_state(&count)?;
+        let is_done = count >= request.options.until;
+        deployed.run_again_after = (!is_done).then_some(Duration::from_secs(1));
+        deployed.deferred_failure = request.options.fail.then(|| Error::new("it broke"));
+        let (status, message) = (if is_done { "True" } else { "Unknown" }.into(), format!("at {count}"));
+        deployed.conditions.push(Condition { r#type: "Counted".into(), status, reason: "Counting".into(), message });
+        if request.options.add {
+            let (mut documents, data) = (request.documents()?, json!({"count": count.to_string()}));
+            let added = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "added"}, "data": data});
+            documents.push(Document(added));
+            deployed = deployed.with_documents(documents);
+        }
+        Ok(deployed)
+    }
+}
+
+impl Deploy for Count {
+    type Options = Script;
+
+    fn info(&self) -> Info {
+        Info::new("count", "1").capability(capability::STATE)
+    }
+
+    async fn deploy(&self, request: DeployRequest<Script>) -> Result<Deployed> {
+        self.step("deploy", &request)
+    }
+
+    async fn delete(&self, request: DeployRequest<Script>) -> Result<Deployed> {
+        self.step("delete", &request)
+    }
+}
+
+struct Stage {
+    namespace: Namespace<'static>,
+    folder: Folder,
+    count: Count,
+    served: Served,
+}
+
+const STATE: &str = "shop.app.pkgfn-state";
+
+impl Stage {
+    fn new(name: &str) -> Option<Self> {
+        let folder = Folder::with_files(&[("files/a.yml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")]);
+        let count = Count::default();
+        let served = Served::new(Function::deploy(count.clone()));
+        Some(Self { namespace: Cluster::shared()?.namespace(name), folder, count, served })
+    }
+
+    /// `steps` has `null` for the applier, and the options of each other step.
+    fn command(&self, verb: &str, steps: Value) -> Command {
+        let step = |options: &Value| match options {
+            Value::Null => json!({"kapp": {}}),
+            options => json!({"function": {"ref": "count", "options": options}}),
+        };
+        let steps: Value = steps.as_array().unwrap().iter().map(step).collect();
+        self.folder.write("app.yml", app(&format!("template: [ytt: {{}}]\ndeploy: {steps}")));
+        let arguments = [verb, "-f", "app.yml", "--from-dir", "files", "--function", &self.served.flag];
+        pkgfn_in(self.namespace.kubeconfig(), &self.folder, &arguments)
+    }
+
+    fn calls(&self) -> Vec<String> {
+        std::mem::take(&mut self.count.0.lock().unwrap())
+    }
+
+    fn saved(&self) -> Value {
+        serde_json::from_str(self.namespace.get("configmap", STATE)["data"]["steps"].as_str().unwrap()).unwrap()
+    }
+}
+
+#[test]
+fn steps_run_around_the_applier_until_they_settle_and_also_in_a_delete() {
+    let Some(stage) = Stage::new("passes") else { return };
+    let (steps, requests) = (json!([{"until": 2, "add": true}, null, {}]), stage.namespace.requests());
+    run(&mut stage.command("diff", steps.clone()));
+    assert_eq!((stage.calls().len(), requests.writes().len()), (2, 0));
+
+    run(stage.command("deploy", steps.clone()).arg("--yes"));
+    let first = ["deploy BeforeApply pass 1 count 1", "deploy AfterApply pass 1 count 1 create create"];
+    let second = ["deploy BeforeApply pass 2 count 2", "deploy AfterApply pass 2 count 2 update"];
+    assert_eq!(stage.calls(), [first, second].concat());
+    assert_eq!(requests.writes()[0].name, STATE, "the state is saved before anything acts on it");
+    assert_eq!(stage.namespace.get("configmap", "added")["data"]["count"], "2");
+    let conditions = json!([{"type": "Counted", "status": "True", "reason": "Counting", "message": "at 2"}]);
+    let saved = json!({"state": 2, "conditions": conditions});
+    assert_eq!(stage.saved(), json!({"count": saved, "count#2": saved}));
+    assert_eq!(stage.namespace.list("events", "").len(), 4);
+    assert_has(&run(&mut stage.command("inspect", steps)), &["deploy step 1 (count): Counted (Counting): at 2"]);
+
+    run(stage.command("delete", json!([{"until": 4}, null, {}])).arg("--yes"));
+    let delete =
+        ["BeforeApply pass 1 count 3", "BeforeApply pass 2 count 4", "AfterApply pass 2 count 3 delete delete"];
+    assert_eq!(stage.calls(), delete.map(|call| format!("delete {call}")));
+    assert!(["a", "added", STATE].iter().all(|name| stage.namespace.find("configmap", name).is_none()));
+}
+
+#[test]
+fn a_run_that_is_out_of_time_is_resumed() {
+    let Some(stage) = Stage::new("resume") else { return };
+    let deploy = || stage.command("deploy", json!([{"until": 4}, null]));
+    let error = failure(deploy().args(["--yes", "--settle-timeout", "1ms"]));
+    assert_has(&error, &["deploy step 1 (count): not finished after 1ms; Counted: at 2"]);
+    // The diff is empty, but later passes may change things.
+    assert_has(&failure(&mut deploy()), &["pass --yes"]);
+    stage.calls();
+    run(deploy().arg("--yes"));
+    assert_eq!(stage.calls(), ["deploy BeforeApply pass 1 count 3", "deploy BeforeApply pass 2 count 4"]);
+}
+
+#[test]
+fn a_deferred_failure_keeps_the_state_and_lets_the_applier_run() {
+    let Some(stage) = Stage::new("deferred") else { return };
+    let steps = json!([{"fail": true}, null]);
+    run(&mut stage.command("diff", steps.clone()));
+    assert_has(&failure(stage.command("deploy", steps.clone()).arg("--yes")), &["deploy step 1 (count): it broke"]);
+    assert_eq!(stage.saved()["count"]["state"], 1);
+    failure(stage.command("delete", steps).arg("--yes"));
+    assert!(stage.namespace.find("configmap", "a").is_some());
+}
+
+#[test]
+fn a_run_stops_when_another_changes_the_state_but_not_for_an_annotation() {
+    let Some(stage) = Stage::new("conflict") else { return };
+    let mut deploy = Process::spawn(stage.command("deploy", json!([{"until": 1000}, null])).arg("--yes"));
+    deploy.wait_until("the state", || stage.namespace.find("configmap", STATE).is_some());
+    stage.namespace.run(&["annotate", "configmap", STATE, "note=kept"]);
+    let count = stage.saved()["count"]["state"].as_u64();
+    deploy.wait_until("another pass", || stage.saved()["count"]["state"].as_u64() > count);
+    assert_eq!(stage.namespace.get("configmap", STATE)["metadata"]["annotations"]["note"], "kept");
+    stage.namespace.patch("configmap", STATE, &json!({"data": {"steps": "{}"}}));
+    assert!(!deploy.wait().success());
+    assert_has(&deploy.log(), &["something else has changed the steps' state"]);
+
+    stage.namespace.patch("configmap", STATE, &json!({"data": {"format": "2"}}));
+    assert_has(&failure(stage.command("deploy", json!([{}, null])).arg("--yes")), &["use a newer pkgfn"]);
+}
+
+#[test]
+fn a_stage_has_one_applier_and_only_earlier_steps_change_documents() {
+    let Some(stage) = Stage::new("order") else { return };
+    let error = |steps| failure(&mut stage.command("diff", steps));
+    assert_has(&error(json!([{}])), &["no step of the stage applies"]);
+    assert_has(&error(json!([null, null])), &["an earlier step applies the documents already"]);
+    assert_has(&error(json!([null, {"add": true}])), &["only a step before the applier"]);
+
+    let mut deploy = stage.command("deploy", json!([null]));
+    let steps = "deploy: [kapp: {}, function: {ref: operations, options: {operations: []}}]";
+    stage.folder.write("app.yml", app(&format!("template: [ytt: {{}}]\n{steps}")));
+    assert_has(&failure(deploy.arg("--yes")), &["deploy step 2 (operations)", "move it before the applier"]);
+    assert!(stage.namespace.find("configmap", "a").is_none());
+}
