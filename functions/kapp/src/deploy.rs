@@ -124,13 +124,17 @@ async fn plan(
             Ok(changes)
         })
         .await?;
+    let mut checks = Vec::new();
     for change in &mut changes {
-        if applier.is_only_defaults(change).await
-            && let Action::Update { applied, live, .. } = &change.action
-        {
-            change.action = Action::Keep { applied: applied.clone(), live: live.clone() };
-        }
+        checks.push(async move {
+            if applier.is_only_defaults(change).await
+                && let Action::Update { applied, live, .. } = &change.action
+            {
+                change.action = Action::Keep { applied: applied.clone(), live: live.clone() };
+            }
+        });
     }
+    stream::iter(checks).buffer_unordered(call.settings.apply_concurrency).collect::<()>().await;
     call.compute(move |call| Plan::new(call, &config, changes)).await
 }
 

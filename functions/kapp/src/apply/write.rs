@@ -260,8 +260,7 @@ impl Applier {
     /// Asks the server whether an update would change anything, where no original can say so.
     pub async fn is_only_defaults(&self, change: &Change) -> bool {
         let Action::Update { applied, live, update, strategy } = &change.action else { return false };
-        // An aggregated API might ignore `dryRun`, and only the name of its group could tell it from a CRD.
-        let askable = *strategy != UpdateStrategy::Skip && !applied.id.is_custom() && !live.is_terminating();
+        let askable = *strategy != UpdateStrategy::Skip && !live.is_terminating();
         let as_deployed = live.original.is_none() && live.identity == Some(applied.id.identity());
         if !askable || !as_deployed || history::original(applied, update).is_some() {
             return false;

@@ -128,6 +128,35 @@ fn behind_another() -> String {
 }
 
 #[test]
+fn outlasts_throttling() {
+    let mut app = app!("--apply-concurrency=8");
+    let account = app.namespace.service_account("throttled");
+    let user = app.expand("system:serviceaccount:NS:throttled");
+    app.namespace.run(&["create", "rolebinding", "throttled", "--clusterrole=admin", "--user", &user]);
+    // One request at a time, and no queue.
+    let level = "spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0, limitResponse: {type: Reject}}}";
+    let schema = format!(
+        "spec: {{matchingPrecedence: 2, priorityLevelConfiguration: {{name: NS}}, rules: [{{subjects: [{{kind: User, user: {{name: '{user}'}}}}], \
+         resourceRules: [{{verbs: [create], apiGroups: [''], resources: [configmaps], namespaces: [NS]}}]}}]}}"
+    );
+    let flow_control = |kind: &str, spec| object(&format!("flowcontrol.apiserver.k8s.io/v1 {kind}"), "NS", "", spec);
+    app.namespace.apply(
+        &app.expand(&(flow_control("PriorityLevelConfiguration", level) + &flow_control("FlowSchema", &schema))),
+    );
+    wait_until("the binding", || app.namespace.succeeds(&["auth", "can-i", "list", "configmaps", "--as", &user]));
+    app.act_as(&account);
+
+    let yaml: String = (0..8).map(|number| config_map(&format!("c{number}"), "", "")).collect();
+    let requests = app.cluster.requests(&user);
+    wait_until("a request to be throttled", || {
+        app.delete();
+        app.deploy(&yaml);
+        requests.all().iter().any(|request| request.status == Some(429))
+    });
+    assert_eq!(app.config_maps().len(), 8);
+}
+
+#[test]
 fn cancelling_stops_the_deploy() {
     let app = app!("--apply-check-interval=100ms");
     let yaml = behind_another();
