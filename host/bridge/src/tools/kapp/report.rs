@@ -109,7 +109,7 @@ fn changes(changes: &[Change]) -> String {
     });
     let rows = changes.iter().map(|change| {
         let operation = Some(change.operation()).filter(|it| *it != Operation::Noop).map(|it| it.to_string());
-        row(change.resource.as_ref(), [&operation.unwrap_or_default(), &change.strategy, &change.wait])
+        row(change.resource.as_ref(), &[&operation.unwrap_or_default(), &change.strategy, &change.wait])
     });
     let operations = [Operation::Create, Operation::Delete, Operation::Update, Operation::Noop, Operation::Exists];
     let operations =
@@ -118,34 +118,44 @@ fn changes(changes: &[Change]) -> String {
     format!(
         "{}\nChanges\n\n{}\nOp:      {}\nWait to: {reconcile} reconcile, {delete} delete, {} noop\n",
         diffs.collect::<String>(),
-        table(["Op", "Op st.", "Wait to"], rows),
+        table(&["Op", "Op st.", "Wait to"], rows),
         operations.join(", "),
         changes.len() - reconcile - delete,
     )
 }
 
 fn resources(app: &str, resources: &[Resource]) -> String {
-    let rows = resources.iter().map(|it| row(it.id.as_ref(), [&it.owner, &it.state, &it.message]));
+    let rows = resources.iter().map(|it| row(it.id.as_ref(), &[&it.owner, &it.state, &it.message, &age(&it.created)]));
     format!(
         "\nResources in app '{app}'\n\n{}\nRs: Reconcile state\nRi: Reconcile information\n\n{} resources",
-        table(["Owner", "Rs", "Ri"], rows),
+        table(&["Owner", "Rs", "Ri", "Age"], rows),
         resources.len(),
     )
 }
 
-fn row(id: Option<&ResourceId>, [a, b, c]: [&str; 3]) -> [String; 6] {
-    let id = id.cloned().unwrap_or_default();
-    let namespace = if id.namespace.is_empty() { "(cluster)" } else { &id.namespace };
-    [namespace, &id.name, &id.kind, a, b, c]
-        .map(|cell| if cell.is_empty() { "-".into() } else { cell.replace('\n', " ") })
+/// The time since then, in its largest unit.
+fn age(created: &str) -> String {
+    let Ok(created) = created.parse::<jiff::Timestamp>() else { return String::new() };
+    let seconds = jiff::Timestamp::now().duration_since(created).as_secs().max(0);
+    let (size, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|it| seconds >= it.0).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
 }
 
-fn table([a, b, c]: [&str; 3], rows: impl Iterator<Item = [String; 6]>) -> String {
-    let rows: Vec<_> = [["Namespace", "Name", "Kind", a, b, c].map(String::from)].into_iter().chain(rows).collect();
-    // Rust's formatting takes no width over 65,535, and no column needs one near it.
-    let widths: [usize; 6] = std::array::from_fn(|at| rows.iter().map(|row| row[at].len().min(256)).max().unwrap_or(0));
-    let line = |row: &[String; 6]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+fn row(id: Option<&ResourceId>, rest: &[&str]) -> Vec<String> {
+    let id = id.cloned().unwrap_or_default();
+    let namespace = if id.namespace.is_empty() { "(cluster)" } else { &id.namespace };
+    let cells = [namespace, &id.name, &id.kind].into_iter().chain(rest.iter().copied());
+    cells.map(|cell| if cell.is_empty() { "-".into() } else { cell.replace('\n', " ") }).collect()
+}
+
+fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let heading: Vec<_> = ["Namespace", "Name", "Kind"].iter().chain(titles).map(|title| title.to_string()).collect();
+    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
+    // One long message must not pad every row.
+    let width = |column: usize| rows.iter().map(|row| row[column].len().min(128)).max().unwrap_or_default();
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
