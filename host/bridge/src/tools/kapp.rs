@@ -64,7 +64,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     };
     let mut tenant = match marked {
         Some(tenant) => tenant,
-        None => Tenant::anonymous(command, vec![own_step(command, Stage::Deploy, 1, json!({}))]).await?,
+        None => tenant_at(command, vec![own_step(command, Stage::Deploy, 1, json!({}))], &destination.target).await?,
     };
     if command.invocation.is_privileged {
         tenant.directory = command.bridge.embedded.clone();
@@ -84,6 +84,14 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         command.scope.write(path, &record)?;
     }
     result.map(|()| report.succeeded())
+}
+
+/// A tenant that is known only by its app's record.
+async fn tenant_at<'a>(command: &Command<'a>, steps: Vec<Step>, target: &Target) -> Result<Tenant<'a>> {
+    let mut tenant = Tenant::anonymous(command, steps).await?;
+    tenant.app.metadata.name = target.name.strip_suffix(".app").unwrap_or(&target.name).into();
+    tenant.app.metadata.namespace = target.record_namespace.clone();
+    Ok(tenant)
 }
 
 /// The API server's address, and the app there.

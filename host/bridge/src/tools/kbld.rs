@@ -1,13 +1,15 @@
 //! `kbld -f PATH... [--build=false] [--imgpkg-lock-output FILE]`
 
+use pkgfn_kube::Trust;
 use pkgfn_runner::manifest::images::{ImagesLock, LOCK_FILE};
 use pkgfn_runner::{Origin, manifest};
-use pkgfn_sdk::{Bytes, Error, Result};
+use pkgfn_sdk::{Bytes, Error, Result, ResultExt, program};
 use serde_json::json;
 
 use super::template::Job;
 use crate::bridge::Command;
 use crate::flags::{Form, unknown_form};
+use crate::output::Stream;
 
 const FORM: Form = Form { valued: &["--file", "--imgpkg-lock-output"], switches: &["--build"] };
 const USAGE: &str = "kbld -f PATH...";
@@ -24,16 +26,41 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         return Err(unknown_form(USAGE));
     }
     let mut options = json!({"paths": job.add_paths(&paths)?});
-    let Some(lock_path) = flags.last("--imgpkg-lock-output") else { return job.answer(options).await };
-    options["imgpkgLockOutput"] = LOCK_OUTPUT.into();
-    let tenant = job.tenant(options).await?;
-    let rendering = job.run(&tenant).await?;
-    let mut lock = rendering.tree.read(LOCK_OUTPUT)?;
-    if lock_path == LOCK_FILE {
-        lock = with_function_images(command, lock)?;
+    let lock_path = flags.last("--imgpkg-lock-output");
+    let may_build = flags.last("--build") != Some("false") && command.bridge.trust == Trust::Local;
+    let (documents, lock) = if may_build && has_sources(&job) && program::find("kbld").is_ok() {
+        (Some(build(&job).await?), lock_path.map(|path| command.scope.read(path)))
+    } else {
+        options["imgpkgLockOutput"] = lock_path.map(|_| LOCK_OUTPUT).into();
+        let tenant = job.tenant(options).await?;
+        let rendering = job.run(&tenant).await?;
+        (rendering.yaml, lock_path.map(|_| rendering.tree.read(LOCK_OUTPUT)))
+    };
+    if let (Some(path), Some(lock)) = (lock_path, lock.transpose()?) {
+        command.scope.write(path, &if path == LOCK_FILE { with_function_images(command, lock)? } else { lock })?;
     }
-    command.scope.write(lock_path, &lock)?;
-    job.finish(rendering)
+    job.finish(documents)
+}
+
+/// Whether the input tells kbld how to build an image.
+fn has_sources(job: &Job<'_>) -> bool {
+    let files = job.tree.iter().filter_map(|(path, _)| job.tree.read(path).ok());
+    let texts = files.chain(job.documents.clone());
+    texts.flat_map(|text| pkgfn_yaml::json::parse_all(&text).unwrap_or_default()).any(|document| {
+        document["apiVersion"] == "kbld.k14s.io/v1alpha1"
+            && document["sources"].as_array().is_some_and(|it| !it.is_empty())
+    })
+}
+
+/// The function builds no images, so an author's release that needs some goes to the real kbld.
+async fn build(job: &Job<'_>) -> Result<Bytes> {
+    let mut kbld = program::command("kbld")?;
+    kbld.envs(std::env::vars_os()).args(&job.command.invocation.arguments);
+    let finished = program::run(&mut kbld, job.documents.as_deref().unwrap_or_default()).await?;
+    if finished.status.success() {
+        job.command.output.write(Stream::Stderr, finished.stderr.clone())?;
+    }
+    finished.success().context("building images with the real kbld")
 }
 
 /// Adds the images that the markers of kctrl's build hide, so that `imgpkg copy` carries them with the bundle.

@@ -63,8 +63,8 @@ impl<'a> Job<'a> {
     }
 
     /// Prints the documents of an old step.
-    pub fn finish(self, rendering: Rendering) -> Result<()> {
-        let documents = rendering.yaml.ok_or_else(|| Error::new("the function made no documents"))?;
+    pub fn finish(self, documents: Option<Bytes>) -> Result<()> {
+        let documents = documents.ok_or_else(|| Error::new("the function made no documents"))?;
         self.relay.send(Some(documents), self.command.output)
     }
 
@@ -72,6 +72,6 @@ impl<'a> Job<'a> {
     pub async fn answer(mut self, options: Value) -> Result<()> {
         let tenant = self.tenant(options).await?;
         let rendering = self.run(&tenant).await?;
-        self.finish(rendering)
+        self.finish(rendering.yaml)
     }
 }

@@ -52,7 +52,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     let mut tenant = job.tenant(options).await?;
     adjust(&mut tenant, inline, flags.is_on(NO_VALIDATION));
     let rendering = job.run(&tenant).await?;
-    job.finish(rendering)
+    job.finish(rendering.yaml)
 }
 
 /// Gives the tenant's ytt step more files. They go as a Secret, since some of them may come from one.

@@ -57,10 +57,8 @@ pub async fn read<'a>(command: &Command<'a>, destination: &Destination) -> Resul
     }
     let mut steps = marker.steps(1)?;
     relocate(&mut steps, &note.images);
-    let mut tenant = Tenant::anonymous(command, steps).await?;
-    let (target, metadata) = (&destination.target, &mut tenant.app.metadata);
-    metadata.name = target.name.strip_suffix(".app").unwrap_or(&target.name).into();
-    metadata.namespace = target.record_namespace.clone();
+    let mut tenant = super::tenant_at(command, steps, &destination.target).await?;
+    let metadata = &mut tenant.app.metadata;
     metadata.uid = note.uid;
     tenant.surroundings.home = Some(destination.cluster.clone());
     if let Some(home) = &command.bridge.home {

@@ -137,7 +137,8 @@ fn resources(app: &str, resources: &[Resource]) -> String {
 fn age(created: &str) -> String {
     let Ok(created) = created.parse::<jiff::Timestamp>() else { return String::new() };
     let seconds = jiff::Timestamp::now().duration_since(created).as_secs().max(0);
-    let (size, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|it| seconds >= it.0).unwrap_or((1, 's'));
+    let (size, unit) =
+        [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|it| seconds >= it.0).unwrap_or((1, 's'));
     format!("{}{unit}", seconds / size)
 }
 
