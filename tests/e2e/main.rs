@@ -1,5 +1,7 @@
 //! Runs the built binaries as users do. One test binary, so that all modules share one cluster.
 
+mod bridge;
+mod compile;
 mod controller;
 mod deploy_pipeline;
 mod flux_source;

@@ -1,0 +1,159 @@
+//! `pkgfn host`, with function servers and no custom resources of its own.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+
+use pkgfn_fixture::{Cluster, Process, free_port, wait_until};
+use serde_json::json;
+
+use super::functions;
+use super::replay::{Replay, answer};
+use crate::support::{Served, app, assert_has, documents, pkgfn, spawn_function};
+
+const APPS: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: apps.kappctrl.k14s.io}
+spec:
+  group: kappctrl.k14s.io
+  scope: Namespaced
+  names: {kind: App, plural: apps}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+";
+
+struct Hosted {
+    replay: Replay,
+    host: Process,
+    port: u16,
+    _servers: (Vec<Served>, Vec<Process>),
+}
+
+impl Hosted {
+    /// The host is found beside the sidecar's socket.
+    fn start(flags: &[&str]) -> Self {
+        let (replay, served, port) = (Replay::new(), functions::serve(), free_port());
+        let (processes, built_ins): (Vec<_>, Vec<_>) =
+            ["vendir", "ytt"].into_iter().map(|name| spawn_function(name, &replay.folder)).unzip();
+        let socket = replay.folder.join("work/pkgfn.sock");
+        let mut command = pkgfn(&replay.folder, &["host", "--work-dir", "work"]);
+        command.args([format!("--listen=unix:{}", socket.display()), format!("--metrics-address=127.0.0.1:{port}")]);
+        let servers = built_ins.iter().chain(served.iter().map(|server| &server.flag));
+        let mut host = Process::spawn(command.args(flags).args(servers.map(|flag| format!("--function={flag}"))));
+        host.wait_until("the socket", || UnixStream::connect(&socket).is_ok());
+        Self { replay, host, port, _servers: (served, processes) }
+    }
+
+    fn metrics(&self) -> String {
+        let (mut connection, mut text) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+        connection.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        connection.read_to_string(&mut text).unwrap();
+        text
+    }
+}
+
+#[test]
+fn the_host_calls_servers_counts_the_calls_and_runs_no_template_itself() {
+    let hosted = Hosted::start(&[]);
+    let render = |text: &str, tool: &str| {
+        hosted.replay.render(&json!({"fetch": [{"inline": {"paths": {"a.yml": text}}}], "template": [{tool: {}}]}))
+    };
+    assert_eq!(render("a: #@ 1 + 1", "ytt").unwrap(), "a: 2\n");
+    assert_has(&render("a: #@ fail('no')", "ytt").unwrap_err(), &["ytt: Error: template step (ytt)", "a.yml:1"]);
+    assert_has(&render("a: 1", "kbld").unwrap_err(), &["no server for `kbld`", "--function kbld=ENDPOINT"]);
+    assert_has(
+        &hosted.metrics(),
+        &[
+            "pkgfn_function_calls_total{function=\"vendir\",stage=\"fetch\"} 3\n",
+            "pkgfn_function_calls_total{function=\"ytt\",stage=\"template\"} 2\n",
+            "pkgfn_function_errors_total{function=\"ytt\",stage=\"template\"} 1\n",
+            "pkgfn_function_errors_total{function=\"kbld\",stage=\"template\"} 1\n",
+            "pkgfn_function_duration_seconds_count{function=\"ytt\",stage=\"template\"} 2\n",
+        ],
+    );
+}
+
+#[test]
+fn the_host_reads_nothing_outside_its_work_folder() {
+    let hosted = Hosted::start(&[]);
+    hosted.replay.folder.write("outside.yml", "a: 1");
+    let error = answer(&mut hosted.replay.tool("ytt", &["-f", "outside.yml"]), "").unwrap_err();
+    assert_has(&error, &["outside the host's work folder"]);
+}
+
+#[test]
+fn a_killed_bridge_cancels_its_call_and_a_killed_host_fails_its_commands() {
+    let mut hosted = Hosted::start(&[]);
+    let running = hosted.replay.folder.join("running");
+    let step = json!({"function": {"ref": "hang", "options": {"file": running}}});
+    let marker = json!({"version": 1, "stage": "template", "steps": [step]});
+    let replay = &hosted.replay;
+    let root = replay.temporary("fetch-template-deploy", &[]);
+    let inline = replay.temporary("template-ytt-inline", &[("pkgfn/marker.yml", &marker.to_string())]);
+    let claims = format!("{}/a.yaml", replay.temporary("template-values", &[("a.yaml", "{}")]));
+    let mut ytt =
+        replay.tool("ytt", &["-f", &root, "-f", &inline, "--file-mark", "this step needs pkgfn in kapp-controller"]);
+    ytt.args(["--data-values-file", &root, "--data-values-file", &claims]);
+
+    let mut bridge = Process::spawn(&mut ytt);
+    bridge.wait_until("the call", || running.exists());
+    bridge.kill();
+    wait_until("the call to be cancelled", || !running.exists());
+
+    let mut bridge = Process::spawn(&mut ytt);
+    bridge.wait_until("the call", || running.exists());
+    hosted.host.kill();
+    assert_eq!(bridge.wait().code(), Some(1));
+    assert_has(&bridge.log(), &["host did not finish its answer"]);
+    wait_until("the call to be cancelled", || !running.exists());
+}
+
+#[test]
+fn a_marker_step_runs_as_the_app_with_that_uid() {
+    let Some(cluster) = Cluster::shared() else { return };
+    cluster.kubectl().apply(APPS);
+    cluster.kubectl().run(&["wait", "--for=condition=Established", "crd/apps.kappctrl.k14s.io"]);
+    let (system, tenant) = (cluster.namespace("system"), cluster.namespace("tenant"));
+    let config = ["httpsProxy=http://proxy.example.com", "dangerousSkipTLSVerify=a.example.com, b:1", "caCerts=PEM"];
+    let literals = config.map(|setting| format!("--from-literal={setting}"));
+    system.run(&["create", "configmap", "kapp-controller-config", &literals[0], &literals[1], &literals[2]]);
+    tenant.run(&["create", "secret", "generic", "login", "--from-literal=key=swordfish"]);
+    tenant.run(&["create", "configmap", "open", "--from-literal=a=b"]);
+    tenant.service_account("deployer");
+    tenant.run(&["create", "role", "open", "--verb=get", "--resource=configmaps", "--resource-name=open"]);
+    tenant.run(&[
+        "create",
+        "rolebinding",
+        "open",
+        "--role=open",
+        &format!("--serviceaccount={}:deployer", tenant.name()),
+    ]);
+    tenant.apply(&app("serviceAccountName: deployer").replace("shop", "real"));
+
+    let kubeconfig = system.kubeconfig().display().to_string();
+    let mut hosted = Hosted::start(&["--system-namespace", system.name(), "--kubeconfig", &kubeconfig]);
+    let replay = &mut hosted.replay;
+    let [open, closed] = ["open", "closed"].map(|name| {
+        let options = format!("{{secretRef: {{name: login}}, configMap: {name}}}");
+        replay.compile(&format!(
+            "fetch: [{{function: {{ref: probe, options: {options}}}}}]\n\
+             template: [{{function: {{ref: ytt, name: base, options: {{paths: [told.yml]}}}}}}]"
+        ))
+    });
+    assert_has(&replay.render(&open).unwrap_err(), &["none has this command's UID"]);
+
+    replay.metadata["uid"] = tenant.get("apps.kappctrl.k14s.io", "real")["metadata"]["uid"].clone();
+    let told = json!({
+        "app": format!("{}/real", tenant.name()),
+        "observed": {"a": "b"},
+        "secret": "swordfish",
+        "network": "http://proxy.example.com a.example.com+b:1",
+        "authority": "PEM",
+    });
+    assert_eq!(documents(&replay.render(&open).unwrap())[0].0, told);
+    assert_has(&replay.render(&closed).unwrap_err(), &["forbidden", ":deployer"]);
+}
