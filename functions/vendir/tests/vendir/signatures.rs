@@ -84,6 +84,8 @@ async fn verification_fails_closed() {
     let (fetcher, image) = (Fetcher::new(), push_bundle(&registry, "app:1", ""));
     fails(&verified(&fetcher, &image, &[]), "there is no PEM public key").await;
     fails(&verified(&fetcher, &image, &[signer.key().replace("MF", "")]), "malformed").await;
+    let ed25519 = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap().public_key_pem();
+    fails(&verified(&fetcher, &image, &[ed25519]), "Ed25519 key is not supported").await;
 
     signer.home.write("scan.json", r#"{"passed": false}"#);
     signer.run(&["attest", "--predicate=scan.json", "--type=https://scans.example/v1"], &image);

@@ -15,16 +15,16 @@ const SIMPLE_SIGNING_TYPE: &str = "cosign container image signature";
 const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
 const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
 const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
+const ED25519_KEY_BYTES: usize = 32;
 const MAX_PAYLOAD: u64 = 1 << 20;
 const MAX_CANDIDATES: usize = 100;
 
 /// A key's encoding fits only the algorithms of its own kind, so each can simply be tried.
-const ALGORITHMS: [&dyn VerificationAlgorithm; 5] = [
+const ALGORITHMS: [&dyn VerificationAlgorithm; 4] = [
     &signature::ECDSA_P256_SHA256_ASN1,
     &signature::ECDSA_P384_SHA384_ASN1,
     &signature::ECDSA_P384_SHA256_ASN1,
     &signature::RSA_PKCS1_2048_8192_SHA256,
-    &signature::ED25519,
 ];
 
 /// One or more trusted keys.
@@ -38,6 +38,10 @@ impl PublicKeys {
             key_bits(&BASE64_STANDARD.decode(encoded).ok()?).map(<[u8]>::to_vec)
         };
         match text.split("-----BEGIN PUBLIC KEY-----").skip(1).map(key).collect::<Option<Vec<_>>>() {
+            // cosign signs with its prehashed form, which ring lacks.
+            Some(keys) if keys.iter().any(|key| key.len() == ED25519_KEY_BYTES) => {
+                Err(Error::new("an Ed25519 key is not supported").help("sign with an ECDSA or RSA key"))
+            }
             Some(keys) if !keys.is_empty() => Ok(Self(keys)),
             Some(_) => Err(Error::new("there is no PEM public key").help("give the content of cosign.pub")),
             None => Err(Error::new("a PEM public key is malformed")),
