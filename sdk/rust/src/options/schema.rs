@@ -49,12 +49,7 @@ impl Schema {
             value = Map::new().into();
         }
         fill(&self.json, &mut value);
-        let validator = self.validator.get_or_init(|| {
-            // OpenAPI's formats, such as `int32`, are not JSON Schema's.
-            let built = jsonschema::options().should_validate_formats(false).build(&self.json);
-            built.map_err(|error| Error::new(format!("the options schema is not valid: {error}")))
-        });
-        let validator = validator.as_ref().map_err(Clone::clone)?;
+        let validator = self.validator()?;
         if !validator.is_valid(&value) {
             let errors = validator.iter_errors(&value).flat_map(|error| self.explain(&error));
             Error::check(errors.map(|(pointer, error)| place(&pointer, error)))?;
@@ -67,6 +62,20 @@ impl Schema {
         let mut needs = Needs::default();
         collect(&self.json, options, &mut needs);
         needs
+    }
+
+    /// Fails if the schema itself is not valid.
+    pub fn compile(&self) -> Result<()> {
+        self.validator().map(drop)
+    }
+
+    fn validator(&self) -> Result<&Validator> {
+        let validator = self.validator.get_or_init(|| {
+            // OpenAPI's formats, such as `int32`, are not JSON Schema's.
+            let built = jsonschema::options().should_validate_formats(false).build(&self.json);
+            built.map_err(|error| Error::new(format!("the options schema is not valid: {error}")))
+        });
+        validator.as_ref().map_err(Clone::clone)
     }
 
     fn explain(&self, error: &ValidationError) -> Vec<(String, Error)> {

@@ -1,0 +1,48 @@
+//! Tests any function server, in any language, against the protocol and against its author's cases.
+//!
+//! The suite speaks the protocol through the generated code alone, so it shares no mistake with the SDK.
+
+mod case;
+mod checks;
+mod exchange;
+mod process;
+
+use std::path::Path;
+
+pub use case::Case;
+use checks::Suite;
+use pkgfn_sdk::client::{Security, channel_endpoint};
+use pkgfn_sdk::{ClusterAccess, Result};
+use process::Process;
+
+/// The server under test.
+pub enum Server<'a> {
+    /// One that runs already, at `unix:PATH` or `HOST:PORT`.
+    Running(&'a str, &'a Security),
+    /// A program and its arguments. The suite adds `--listen`.
+    Command(&'a [String]),
+}
+
+/// Hears the name and the verdict of each check as it ends.
+pub type Report<'a> = &'a mut dyn FnMut(&str, Result<()>);
+
+/// Runs every check. An error means that the suite could not start. `cluster` is for a function that needs one; such a
+/// function gets only dry runs.
+pub async fn run(server: Server<'_>, cases: Vec<Case>, cluster: Option<ClusterAccess>, report: Report<'_>) -> Result<()> {
+    match server {
+        Server::Running(address, security) => {
+            let endpoint = match address.strip_prefix("unix:") {
+                Some(path) => process::socket_endpoint(Path::new(path.strip_prefix("//").unwrap_or(path)))?,
+                None => channel_endpoint(address, None, security)?,
+            };
+            Suite::new(endpoint.connect_lazy(), address, cases, cluster).await?.run(report).await;
+        }
+        Server::Command(command) => {
+            let (process, endpoint) = Process::start(command).await?;
+            Suite::new(endpoint.connect_lazy(), "its socket", cases, cluster).await?.run(report).await;
+            report("stops on SIGTERM", process.stop().await);
+            report("refuses TCP without mutual TLS", process::refuses_plain_tcp(command).await);
+        }
+    }
+    Ok(())
+}
