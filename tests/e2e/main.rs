@@ -2,11 +2,13 @@
 
 mod bridge;
 mod compile;
+mod conformance;
 mod controller;
 mod deploy_pipeline;
 mod flux_source;
 mod identity;
 mod install;
+mod kcl;
 mod manifests;
 mod observation;
 mod operations;

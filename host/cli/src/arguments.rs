@@ -59,6 +59,8 @@ pub enum FunctionCommand {
     Release(Box<pkgfn_authoring::ReleaseOptions>),
     /// Print the reference of a function's options, as Markdown
     Docs(crate::authoring::DocsArguments),
+    /// Check a function's server against the protocol and its author's cases
+    Test(crate::function_test::TestArguments),
     /// Show a cluster's runtimes, with their digests and users
     List(crate::function_list::ListArguments),
 }

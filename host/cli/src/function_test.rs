@@ -57,7 +57,11 @@ pub async fn test(arguments: &TestArguments) -> Result<()> {
             }
             Err(error) => {
                 failed += 1;
-                format!("{} {name}\n     {}\n", style("FAIL").red(), printable(&error.to_string()).replace('\n', "\n     "))
+                format!(
+                    "{} {name}\n     {}\n",
+                    style("FAIL").red(),
+                    printable(&error.to_string()).replace('\n', "\n     ")
+                )
             }
         };
         // The exit status still tells the verdict.

@@ -8,6 +8,7 @@ mod cluster_commands;
 mod compile;
 mod controller;
 mod function_list;
+mod function_test;
 mod host;
 mod inputs;
 mod install;
@@ -62,6 +63,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Function(FunctionCommand::Docs(arguments)) => authoring::docs(&arguments),
         Command::Link(arguments) => bridge::link(&arguments),
         Command::Host(arguments) => host::host(arguments).await,
+        Command::Function(FunctionCommand::Test(arguments)) => function_test::test(&arguments).await,
         Command::Function(FunctionCommand::List(arguments)) => function_list::list(&arguments).await,
         Command::Install(arguments) => install::install(&arguments).await,
         Command::Controller(arguments) => controller::run(arguments).await,

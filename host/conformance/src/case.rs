@@ -84,7 +84,12 @@ impl Case {
     }
 
     /// The request without its `end`, with all data in pieces of at most `size` bytes.
-    pub(crate) fn asks(&self, function: &Description, cluster: Option<&ClusterAccess>, size: usize) -> Result<Vec<Ask>> {
+    pub(crate) fn asks(
+        &self,
+        function: &Description,
+        cluster: Option<&ClusterAccess>,
+        size: usize,
+    ) -> Result<Vec<Ask>> {
         // Defaults are the host's to fill in. Wrong options go as they are, for the function to refuse.
         let options = Value::from(self.options.clone());
         let options = function.schema.check(options.clone(), |_, error| error).unwrap_or(options);
@@ -96,10 +101,16 @@ impl Case {
             ..Call::default()
         };
         let namespace = || "default".to_owned();
-        let target = Target { name: "test.app".into(), previous_name: "test-ctrl".into(), record_namespace: namespace(), default_namespace: namespace() };
+        let target = Target {
+            name: "test.app".into(),
+            previous_name: "test-ctrl".into(),
+            record_namespace: namespace(),
+            default_namespace: namespace(),
+        };
         let deployment = Deployment {
             target: Some(target),
             dry_run: function.can(capability::CLUSTER),
+            pass: 1,
             position: if function.can(capability::APPLY) { Position::Apply } else { Position::BeforeApply }.into(),
             state: self.state.as_ref().map(Value::to_string).unwrap_or_default().into(),
             cluster: cluster.filter(|_| function.can(capability::CLUSTER)).cloned(),
@@ -116,7 +127,11 @@ impl Case {
         }
         for (number, text) in self.values.iter().enumerate() {
             let name = |index| if index == 0 { format!("values-{number}.yml") } else { String::new() };
-            asks.extend(pieces(text, size).enumerate().map(|(index, data)| Ask::Values(ValuesChunk { name: name(index), data })));
+            asks.extend(
+                pieces(text, size)
+                    .enumerate()
+                    .map(|(index, data)| Ask::Values(ValuesChunk { name: name(index), data })),
+            );
         }
         asks.extend(self.documents.iter().flat_map(|text| pieces(text, size)).map(Ask::Documents));
         Ok(asks)
@@ -128,7 +143,9 @@ impl Case {
         let Some(expect) = &self.expect else { return Ok(()) };
         let (revision, state) = match (outcome, &expect.error) {
             (Outcome::Done { revision, state }, None) => (revision, state),
-            (Outcome::Failure(problems), None) => return Err(Error::from_problems(problems.clone()).context("it failed")),
+            (Outcome::Failure(problems), None) => {
+                return Err(Error::from_problems(problems.clone()).context("it failed"));
+            }
             (Outcome::Failure(problems), Some(part)) => {
                 let error = Error::from_problems(problems.clone());
                 let is_expected = error.to_string().contains(part);
@@ -148,7 +165,8 @@ impl Case {
         compare("files", expect.files.clone().map(Value::from_iter), files)?;
         compare("revision", expect.revision.as_deref(), revision.as_str())?;
         compare("changes", expect.changes.clone(), answer.changes.clone())?;
-        let state = if state.is_empty() { self.state.clone().unwrap_or_default() } else { serde_json::from_slice(state)? };
+        let state =
+            if state.is_empty() { self.state.clone().unwrap_or_default() } else { serde_json::from_slice(state)? };
         compare("state", expect.state.clone(), state)
     }
 }

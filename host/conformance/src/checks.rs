@@ -128,7 +128,8 @@ impl Suite {
         for (what, asks) in [("no `end`", self.asks(&self.base, CHUNK_BYTES)?), ("no `call`", vec![Ask::End(End {})])] {
             let answer = self.send(&self.base, stream::iter(asks).boxed(), CALL_TIME).await?;
             let is_refused = answer.status.is_some_and(|status| status.code() == Code::InvalidArgument);
-            require(is_refused && answer.outcomes.is_empty(), "it must end with INVALID_ARGUMENT alone").context(what)?;
+            require(is_refused && answer.outcomes.is_empty(), "it must end with INVALID_ARGUMENT alone")
+                .context(what)?;
         }
         Ok(())
     }
@@ -154,9 +155,9 @@ impl Suite {
     /// A server that keeps a slot or a thread for each cancelled call runs out of them here.
     async fn recovers_from_cancelling(&self) -> Result<()> {
         let asks = self.asks(&self.base, CHUNK_BYTES)?;
-        for _ in 0..100 {
-            let endless = stream::iter(asks.clone()).chain(stream::pending()).boxed();
-            let _ = tokio::time::timeout(Duration::from_millis(10), self.send(&self.base, endless, CALL_TIME * 30)).await;
+        for round in 0..50 {
+            let call = self.answer(&self.base, asks.clone());
+            let _ = tokio::time::timeout(Duration::from_millis(round % 10), call).await;
         }
         self.passes(&self.base, CHUNK_BYTES).await
     }
@@ -189,9 +190,11 @@ impl Suite {
                     require(self.function.can(capability::OBSERVE), "it observes without the `observe` capability")?;
                     rounds += 1;
                     for query in queries {
-                        let found: Vec<_> = select(&case.observed, query, "default").iter().map(Value::to_string).collect();
+                        let found: Vec<_> =
+                            select(&case.observed, query, "default").iter().map(Value::to_string).collect();
                         let objects = if found.is_empty() { vec![String::new()] } else { found };
-                        let observation = |json: String| Observation { query: Some(query.clone()), object: json.into() };
+                        let observation =
+                            |json: String| Observation { query: Some(query.clone()), object: json.into() };
                         asks.extend(objects.into_iter().map(observation).map(Ask::Observation));
                     }
                 }

@@ -48,8 +48,10 @@ impl Answer {
     /// The outcome of a response that kept to the protocol.
     pub fn outcome(&self) -> Result<&Outcome> {
         match (&self.status, self.fault, self.outcomes.as_slice()) {
-            (Some(status), ..) => Err(Error::new(format!("the call ended with {:?}: {}", status.code(), status.message()))
-                .help("end with OK after one outcome; what the user can mend is a `failure`")),
+            (Some(status), ..) => {
+                Err(Error::new(format!("the call ended with {:?}: {}", status.code(), status.message()))
+                    .help("end with OK after one outcome; what the user can mend is a `failure`"))
+            }
             (_, Some(fault), _) => Err(Error::new(fault)),
             (.., [Outcome::Failure(problems)]) if problems.iter().all(|problem| problem.message.is_empty()) => {
                 Err(Error::new("a `failure` needs a problem with a message"))
@@ -140,8 +142,11 @@ pub async fn exchange(channel: Channel, method: Method, asks: BoxStream<'static,
             });
         }
         Method::Template => {
-            let request =
-                request!(TemplateRequest, template_request, [Call, Reference, Observation, Tree, Documents, Values, End]);
+            let request = request!(
+                TemplateRequest,
+                template_request,
+                [Call, Reference, Observation, Tree, Documents, Values, End]
+            );
             read!(proto::template_client::TemplateClient::new(channel).template(request), template_response, {
                 Part::Tree(chunk) => answer.add_tree(chunk),
                 Part::Documents(piece) => answer.add_documents(&piece),

@@ -28,7 +28,12 @@ pub type Report<'a> = &'a mut dyn FnMut(&str, Result<()>);
 
 /// Runs every check. An error means that the suite could not start. `cluster` is for a function that needs one; such a
 /// function gets only dry runs.
-pub async fn run(server: Server<'_>, cases: Vec<Case>, cluster: Option<ClusterAccess>, report: Report<'_>) -> Result<()> {
+pub async fn run(
+    server: Server<'_>,
+    cases: Vec<Case>,
+    cluster: Option<ClusterAccess>,
+    report: Report<'_>,
+) -> Result<()> {
     match server {
         Server::Running(address, security) => {
             let endpoint = match address.strip_prefix("unix:") {

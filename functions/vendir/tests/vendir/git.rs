@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::git_server::Repositories;
 use crate::support::*;
 
 fn git(url: &str, reference: &str) -> Value {

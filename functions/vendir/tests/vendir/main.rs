@@ -2,7 +2,6 @@
 
 mod cache;
 mod git;
-mod git_server;
 mod github;
 mod helm;
 mod http;

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use pkgfn_sdk::client::{Client, Security};
 
-use crate::git_server::Repositories;
 use crate::support::*;
 
 /// A server whose home, and the start of whose PATH, is `home`.

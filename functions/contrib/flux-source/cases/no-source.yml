@@ -1,0 +1,2 @@
+options: {kind: GitRepository, name: gone}
+expect: {error: there is none in the namespace}

@@ -1,0 +1,2 @@
+options: {inline: {paths: {../a.yml: ""}}}
+expect: {error: leaves the tree}

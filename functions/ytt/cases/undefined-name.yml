@@ -1,0 +1,2 @@
+files: {a.yml: "a: #@ missing"}
+expect: {error: "a.yml:1"}
