@@ -74,16 +74,30 @@ impl Shop {
     }
 
     pub fn in_cluster(cluster: &'static Cluster, name: &str) -> Option<Self> {
-        let (namespace, registry) = (cluster.namespace(name), Registry::start()?);
+        let shop = Self { namespace: cluster.namespace(name), folder: Folder::new(), registry: Registry::start()? };
+        shop.publish(&[]);
+        Some(shop)
+    }
+
+    /// Pushes the bundle, with any more files, and points the Package at it.
+    pub fn publish(&self, more: &[(&str, &str)]) {
         let lock = format!(
             "apiVersion: imgpkg.carvel.dev/v1alpha1\nkind: ImagesLock\n\
              images: [{{image: {}/web@{DIGEST}, annotations: {{kbld.carvel.dev/id: web}}}}]\n",
-            registry.host()
+            self.registry.host()
         );
         let files = [("config/schema.yml", SCHEMA), ("config/web.yml", TEMPLATE), (".imgpkg/images.yml", &lock)];
-        registry.push_bundle("shop:1", Folder::with_files(&files).path());
-        let folder = Folder::with_files(&[("package.yml", &PACKAGE.replace("BUNDLE", &registry.reference("shop:1")))]);
-        Some(Self { namespace, folder, registry })
+        self.registry.push_bundle("shop:1", Folder::with_files(&[&files, more].concat()).path());
+        self.folder.write("package.yml", PACKAGE.replace("BUNDLE", &self.registry.reference("shop:1")));
+    }
+
+    /// The identity of each of the app's objects.
+    pub fn uids(&self) -> Vec<String> {
+        self.namespace
+            .list(KINDS, "kapp.k14s.io/app")
+            .iter()
+            .map(|object| object["metadata"]["uid"].to_string())
+            .collect()
     }
 
     pub fn pkgfn(&self, command: &str, more: &[&str]) -> Command {
