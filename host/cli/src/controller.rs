@@ -20,7 +20,7 @@ pub struct ControllerArguments {
     #[arg(short, long, default_value = DEFAULT_NAMESPACE)]
     namespace: String,
     /// How long a certificate lasts; it is renewed at half of that, which must give Pods time to get the new one
-    #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = lifetime)]
     certificate_lifetime: Duration,
     /// How long a runtime stays after its last user has gone
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
@@ -48,4 +48,9 @@ pub async fn run(arguments: ControllerArguments) -> Result<()> {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     };
     controller::run(client, Settings { namespace, certificate_lifetime, idle_time }, Box::pin(stop)).await
+}
+
+fn lifetime(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_hours(87600);
+    Some(duration(text)?).filter(|time| *time <= LONGEST).ok_or_else(|| "expected at most 87600h".into())
 }

@@ -58,7 +58,8 @@ pub struct InstallArguments {
     #[arg(short, long, value_name = "FILE")]
     file: Option<PathBuf>,
     /// kapp-controller's namespace, where there is no --file to tell it
-    #[arg(long, value_name = "NAMESPACE", default_value = "kapp-controller", value_parser = namespace, conflicts_with = "file")]
+    #[arg(long, value_name = "NAMESPACE", default_value = "kapp-controller", value_parser = namespace)]
+    #[arg(conflicts_with = "file")]
     kapp_controller_namespace: String,
     /// Print only the ytt overlay that adds the bridge to kapp-controller's release
     #[arg(long, conflicts_with_all = ["file", "crds"])]

@@ -113,7 +113,10 @@ pub struct PackageFunctionStatus {
 #[serde(rename_all = "camelCase")]
 pub struct FunctionRuntimeSpec {
     /// The image, which the runtime's name is derived from.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "the image cannot change"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "the image cannot change",
+    }]))]
     pub image: String,
     /// Copied from the PackageFunction that names the image. With none, an administrator may set them here.
     #[serde(flatten)]

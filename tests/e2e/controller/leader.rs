@@ -24,4 +24,10 @@ fn one_controller_leads_at_a_time() {
     site.patch("lease", "pkgfn-controller", &json!({"spec": {"holderIdentity": "another"}}));
     assert_eq!(second.wait().code(), Some(1));
     assert_has(&second.log(), &["another controller has taken the lead"]);
+
+    // That leader never renews the Lease.
+    site.patch("lease", "pkgfn-controller", &json!({"spec": {"leaseDurationSeconds": 1}}));
+    site.controller = site.another_controller();
+    site.function("third", json!({"endpoint": "127.0.0.1:1"}));
+    site.until_reason("packagefunction", "third", "Ready", "External");
 }

@@ -1,4 +1,4 @@
-//! The cluster has no node, so the tests do a kubelet's work: they mount a Secret, run a server and publish its address.
+//! The cluster has no node, so the tests mount a Secret, run a server and publish its address themselves.
 
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
@@ -102,10 +102,11 @@ pub fn mount(secret: &Value, folder: &Folder) {
 }
 
 pub fn publish(site: &Site, image: &str, port: u16, is_ready: bool) {
+    let runtime = runtime_of(image);
     let slice = json!({
         "apiVersion": "discovery.k8s.io/v1",
         "kind": "EndpointSlice",
-        "metadata": {"name": format!("{}-{port}", runtime_of(image)), "labels": {"pkgfn.carvel.dev/runtime": runtime_of(image)}},
+        "metadata": {"name": format!("{runtime}-{port}"), "labels": {"pkgfn.carvel.dev/runtime": runtime}},
         // A slice of IP addresses cannot hold a loopback one.
         "addressType": "FQDN",
         "endpoints": [{"addresses": ["127.0.0.1"], "conditions": {"ready": is_ready}}],

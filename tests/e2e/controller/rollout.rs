@@ -1,6 +1,8 @@
 //! Versions side by side, moving between them, and removing what is unused.
 
 use pkgfn_fixture::wait_until;
+use pkgfn_runner::{Directory, FunctionRef, Step};
+use pkgfn_sdk::Stage;
 use serde_json::{Value, json};
 
 use super::pod::{Pod, publish};
@@ -15,13 +17,8 @@ const APPS: &str = "apps.kappctrl.k14s.io";
 fn start_on_demand(site: &Site, app: &Value, image: &str, name: &str) -> Pod {
     std::thread::scope(|scope| {
         let (directory, tokio) = (site.directory.for_app(app), site.tokio.handle());
-        let step = pkgfn_runner::Step::new(
-            pkgfn_sdk::Stage::Template,
-            1,
-            pkgfn_runner::FunctionRef::Image(image.into()),
-            json!({}),
-        );
-        let waiting = scope.spawn(move || tokio.block_on(pkgfn_runner::Directory::find(&directory, &step)));
+        let step = Step::new(Stage::Template, 1, FunctionRef::Image(image.into()), json!({}));
+        let waiting = scope.spawn(move || tokio.block_on(directory.find(&step)));
         let pod = Pod::start(site, image, name);
         waiting.join().unwrap().unwrap();
         pod

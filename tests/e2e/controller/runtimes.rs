@@ -15,7 +15,8 @@ const IMAGE: &str = "r.example/allowed/labels:1";
 fn functions_share_one_confined_runtime_that_serves_over_mutual_tls() {
     let Some(site) = Site::start(&[]) else { return };
     let (runtime, digest) = (runtime_of(IMAGE), format!("sha256:{}", "5".repeat(64)));
-    let settings = json!({"replicas": 2, "resources": {"limits": {"memory": "1Gi"}}, "args": ["--max-calls=4"], "tmpInMemory": true});
+    let resources = json!({"limits": {"memory": "1Gi"}});
+    let settings = json!({"replicas": 2, "resources": resources, "args": ["--max-calls=4"], "tmpInMemory": true});
     site.function("first", json!({"function": IMAGE, "runtime": settings}));
     site.function("second", json!({"function": IMAGE, "runtime": {"replicas": 5}}));
     let deployment = site.until("deployment", &runtime, |_| true);

@@ -75,7 +75,8 @@ impl Lease {
         let (spec, now) = (&mut lease["spec"], format!("{:.6}", Timestamp::now()));
         let holder = text(&spec["holderIdentity"]);
         if holder != self.identity {
-            if !holder.is_empty() && self.seen.1.elapsed() < DURATION {
+            let duration = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+            if !holder.is_empty() && self.seen.1.elapsed() < duration {
                 return Ok(false);
             }
             let transitions = spec["leaseTransitions"].as_i64().map_or(0, |count| count + 1);

@@ -97,7 +97,6 @@ fn container(runtime: &FunctionRuntime) -> Value {
     let standard = standard.into_iter().filter(|(name, _)| settings.env.iter().all(|own| own["name"] != *name));
     let standard = standard.map(|(name, value)| json!({"name": name, "value": value}));
     let resources = json!({"requests": {"cpu": "10m", "memory": "32Mi"}});
-    let probe = |period: u32, failures: u32| json!({"tcpSocket": {"port": "grpc"}, "periodSeconds": period, "failureThreshold": failures});
     let mut container = json!({
         "name": CONTAINER,
         "image": runtime.spec.image,
@@ -124,4 +123,9 @@ fn drop_unset(object: &mut Value) {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
     }
+}
+
+/// The kubelet's gRPC probe cannot show a client certificate.
+fn probe(period: u32, failures: u32) -> Value {
+    json!({"tcpSocket": {"port": "grpc"}, "periodSeconds": period, "failureThreshold": failures})
 }
