@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times a bundle fetch by digest beside vendir, from a registry on loopback. Needs crane on PATH.
 
-Each figure is a whole process that writes the tree to a folder. vendir caches a bundle only if it
-was relocated, so both kinds are measured, and its cache is given room for the large ones.
+Each figure is a whole process that writes the tree to a folder, but for "cached, running": that is what one more
+fetch adds to a pkgfn that is already running, as a function server is, beside one more run of vendir. vendir caches
+a bundle only if it was relocated, so both kinds are measured, and its cache is given room for the large ones.
 """
 
 import argparse
@@ -156,10 +157,24 @@ def check_same(ours: Path, theirs: Path) -> None:
 
 def row(label: str, unit: str, figures: list[float]) -> None:
     cells = "".join(f"{figure:9.1f} {unit:<3}" for figure in figures)
-    print(f"  {label:<16}{cells}" + (f"{figures[1] / figures[0]:7.1f}x" if len(figures) > 1 else ""), flush=True)
+    print(f"  {label:<22}{cells}" + (f"{figures[1] / figures[0]:7.1f}x" if len(figures) > 1 else ""), flush=True)
 
 
-def compare(contenders: list[Tool], runs: int) -> None:
+def running_cost(tool: Tool, runs: int) -> Sample:
+    """What each further step costs in an App that fetches the cached bundle many times, each into its own folder."""
+    manifest, more = tool.folder / "in.yml", 40
+    original, medians = manifest.read_text(), []
+    for count in (1, 1 + more):
+        app = json.loads(original)
+        app["spec"]["fetch"] *= count
+        manifest.write_text(json.dumps(app))
+        samples = [tool.time(cold=False) for _ in range(runs)]
+        medians.append((statistics.median(s.wall_ms for s in samples), statistics.median(s.cpu_ms for s in samples)))
+    manifest.write_text(original)
+    return Sample(*((many - one) / more for one, many in zip(*medians, strict=True)))
+
+
+def compare(contenders: list[Tool], runs: int, is_small: bool) -> None:
     for label, cold in [("cold", True), ("cached", False)]:
         # Taking turns spreads other load evenly.
         samples = list(zip(*([tool.time(cold) for tool in contenders] for _ in range(runs)), strict=True))
@@ -167,6 +182,14 @@ def compare(contenders: list[Tool], runs: int) -> None:
         row(f"{label}, CPU", "ms", [statistics.median(s.cpu_ms for s in own) for own in samples])
         if len(contenders) > 1:
             check_same(contenders[0].folder / "out", contenders[1].folder / "out")
+    if is_small:
+        ours, theirs = running_cost(contenders[0], runs), samples[1:]
+        row(
+            "cached, running, wall",
+            "ms",
+            [ours.wall_ms, *(statistics.median(s.wall_ms for s in own) for own in theirs)],
+        )
+        row("cached, running, CPU", "ms", [ours.cpu_ms, *(statistics.median(s.cpu_ms for s in own) for own in theirs)])
     if Path("/proc/self/status").exists():
         row("peak memory", "MiB", [tool.peak_mib() for tool in contenders])
 
@@ -180,7 +203,7 @@ def main() -> None:
 
     cases = [("package", 24, 24 << 10, False), ("relocated", 24, 24 << 10, True)]
     cases += [(f"large-{size}", 4, size * MIB // 4, True) for size in arguments.large]
-    print(f"{'':18}{'pkgfn':>9}{'vendir':>13}{'ratio':>12}")
+    print(f"{'':24}{'pkgfn':>9}{'vendir':>13}{'ratio':>12}")
     with registry() as host, tempfile.TemporaryDirectory() as scratch:
         for name, count, size, relocated in cases:
             folder = Path(scratch, name)
@@ -188,7 +211,8 @@ def main() -> None:
             bundle = push_bundle(host, folder, relocated)
             shutil.rmtree(folder)
             print(f"{name}: {count} files, {count * size / MIB:.1f} MiB")
-            compare(tools(str(arguments.pkgfn.resolve()), bundle, Path(scratch)), arguments.runs if size < MIB else 3)
+            contenders = tools(str(arguments.pkgfn.resolve()), bundle, Path(scratch))
+            compare(contenders, arguments.runs if size < MIB else 3, is_small=size < MIB)
 
 
 if __name__ == "__main__":
