@@ -120,6 +120,9 @@ pub(crate) struct RunJob {
     /// A delete of the app waits for this Job if it is running.
     #[serde(default)]
     pub wait_on_delete: bool,
+    /// The templates may leave the Job out while the operation does not run.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 /// Selects rendered resources: all of a kind, unless other fields narrow it.

@@ -4,7 +4,7 @@ use pkgfn_sdk::{Document, Documents, Result};
 use serde_json::{Value, json};
 
 use crate::job::DISABLE_WAIT;
-use crate::options::{Operation, Phase};
+use crate::options::{Operation, Phase, RunJob};
 use crate::scene::Scene;
 use crate::state::{Record, Run, State, Status};
 use crate::workload;
@@ -12,7 +12,12 @@ use crate::workload;
 /// The documents without the Jobs' templates, with each operation's holds in force, and with its Jobs.
 pub(crate) fn documents(scene: &Scene<'_>, state: &mut State) -> Result<Documents> {
     let phases = scene.options.operations.iter().flat_map(|operation| &operation.phases);
-    let templates: Vec<_> = phases.filter_map(|phase| Some(phase.run_job.as_ref()?.selector())).collect();
+    let jobs = phases.filter_map(|phase| phase.run_job.as_ref());
+    let templates: Vec<_> = jobs.clone().map(RunJob::selector).collect();
+    // Under a misspelt name, the template would be applied as an ordinary Job, and run at once.
+    for job in jobs.filter(|job| !job.optional) {
+        job.template(scene).map_err(|error| error.help("if it is rendered only at times, set `runJob.optional`"))?;
+    }
     let is_template = |document: &Document| templates.iter().any(|template| scene.matches(template, document));
     let mut documents: Documents = scene.rendered.iter().filter(|document| !is_template(document)).cloned().collect();
     for operation in &scene.options.operations {

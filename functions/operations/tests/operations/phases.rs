@@ -68,6 +68,7 @@ async fn the_applier_can_create_a_job_only_while_it_has_never_run() {
     assert_eq!(step.output()[0]["spec"], json!({"template": {}, "suspend": false, "selector": "generated"}));
     step.live[0]["spec"]["suspend"] = false.into();
     // Templates often render the Job only while the trigger has a value.
+    step.options["operations"][0]["phases"][0]["runJob"]["optional"] = true.into();
     step.rendered.clear();
     step.set_value("");
     assert!(step.pass(1).await.contains("runs"));
@@ -94,6 +95,13 @@ async fn a_retry_does_not_repeat_a_job_that_has_completed() {
     assert_starts(&step.pass(1).await, "Failed: phase `second` for `v1`: the trigger's value changed between two Jobs");
     step.set_value("v2");
     assert_starts(&step.pass(1).await, "Running: phase `first` for `v2`");
+}
+
+#[tokio::test]
+async fn a_template_under_another_name_is_not_applied_as_an_ordinary_job() {
+    let mut step = Step::new(json!({"value": ""}), json!([{"name": "a", "runJob": {"name": "wokr"}}]));
+    let error = step.try_pass(1).await.unwrap_err().to_string();
+    assert_eq!(error, "the templates render no such Job `wokr`\n  help: did you mean `work`?");
 }
 
 #[tokio::test]
