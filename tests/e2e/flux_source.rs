@@ -26,10 +26,10 @@ spec:
 const PACKAGE: &str = "
 apiVersion: data.packaging.carvel.dev/v1alpha1
 kind: Package
-metadata: {name: shop.example.com.1.0.0}
+metadata: {name: shop.flux.example.com.2.0.0}
 spec:
-  refName: shop.example.com
-  version: 1.0.0
+  refName: shop.flux.example.com
+  version: 2.0.0
   template:
     spec:
       fetch:
