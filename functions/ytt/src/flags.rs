@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches};
 use pkgfn_sdk::{Error, Result};
-use pkgfn_ytt_engine::Limits;
+use pkgfn_ytt_engine::{Limits, TIME_LIMIT};
 
 const MIB: u32 = 20;
 
@@ -16,7 +16,7 @@ pub struct LimitFlags {
     #[arg(long, env = "PKGFN_YTT_MAX_STEPS", default_value_t = Limits::default().steps)]
     max_steps: u64,
     /// Wall-clock time; with 0, only the step's timeout applies
-    #[arg(long, env = "PKGFN_YTT_MAX_SECONDS", default_value_t = Limits::default().time.unwrap_or_default().as_secs())]
+    #[arg(long, env = "PKGFN_YTT_MAX_SECONDS", default_value_t = TIME_LIMIT.as_secs())]
     max_seconds: u64,
     /// Memory for values and YAML trees, and again for the input files
     #[arg(long, env = "PKGFN_YTT_MAX_MEMORY_MIB", default_value_t = (Limits::default().memory >> MIB) as u32)]
@@ -56,6 +56,7 @@ impl LimitFlags {
             items: self.max_items,
             call_depth: self.max_call_depth,
             nesting: self.max_nesting.into(),
+            ..Limits::default()
         }
     }
 }

@@ -210,7 +210,11 @@ impl Emitter {
 
 /// Formats a finite number as Go's YAML does: the shortest digits, with an exponent below 1e-4 and from 1e+06.
 pub fn format_float(value: f64) -> String {
-    let scientific = format!("{value:e}");
+    let shortest = format!("{value:e}");
+    // Of two equally short spellings Go takes the even one, as rounding to that many digits does.
+    let decimals = shortest.split(['.', 'e']).nth(1).map_or(0, str::len);
+    let even = (decimals >= 15).then(|| format!("{value:.decimals$e}")).filter(|even| even.parse() == Ok(value));
+    let scientific = even.unwrap_or(shortest);
     let parts = scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
     match parts {
         Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),

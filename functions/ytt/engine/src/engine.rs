@@ -68,7 +68,7 @@ impl Engine {
             dialect: Dialect { ignore_unknown_comments, implicit_map_key_overrides, strict },
             skips_validation: skip_validation,
         };
-        let mut thread = Thread::new(&self.options.limits.starlark(), cancel.cloned());
+        let mut thread = Thread::new(&self.options.limits, cancel.cloned());
         thread.set_state(session.clone());
         let printed = Rc::new(RefCell::new(String::new()));
         thread.on_print(collect_into(printed.clone()));

@@ -8,6 +8,7 @@ use pkgfn_starlark::Thread;
 use crate::engine::{Engine, spawn};
 use crate::layers::{Layer, Layers};
 use crate::library::Library;
+use crate::options::reading;
 use crate::schema::openapi;
 use crate::template::YamlFile;
 use crate::tree::{Item, Position, emit_documents};
@@ -86,7 +87,7 @@ fn print(thread: &mut Thread, library: &Library, values: &[File], goal: Goal) ->
 fn read_values(library: &Library, files: &[File]) -> pkgfn_starlark::Result<Vec<Layer>> {
     let mut layers = Vec::new();
     for file in files {
-        let yaml = YamlFile::read(file, true, library.session.package.limits.reading(library.dialect.strict))?;
+        let yaml = YamlFile::read(file, true, reading(&library.session.package.limits, library.dialect.strict))?;
         if let Some(position) = yaml.first_code() {
             let error = position.error("a values file must be plain YAML, without annotations or code");
             return Err(error.with_help("remove the comments that start with `#@`"));

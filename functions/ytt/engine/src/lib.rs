@@ -34,5 +34,6 @@ mod validation;
 pub use error::{Error, Problem};
 pub use files::File;
 pub use job::{Goal, Job, Outcome};
-pub use options::{Limits, Options};
+pub use options::{Options, TIME_LIMIT};
+pub use pkgfn_starlark::Limits;
 pub use rule::Rule;

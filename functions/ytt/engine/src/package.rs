@@ -9,6 +9,7 @@ use pkgfn_starlark::{Result, Source};
 
 use crate::files::{self, File, Format, Marked};
 use crate::folders::{FileId, Folders};
+use crate::options::reading;
 use crate::template::{Dialect, Template, YamlFile, compile_text, compile_yaml, has_text_markers};
 use crate::tree::FileName;
 use crate::{Limits, Options};
@@ -43,7 +44,7 @@ impl Package {
         let (marked, mut unit) = (&self.files[file], Unit::default());
         if marked.format() == Format::Yaml {
             let with_code = marked.is_template() || marked.is_module();
-            unit.yaml = Some(YamlFile::read(&marked.file, with_code, self.limits.reading(dialect.strict))?);
+            unit.yaml = Some(YamlFile::read(&marked.file, with_code, reading(&self.limits, dialect.strict))?);
         }
         Ok(self.units.borrow_mut().entry((file, dialect)).or_insert(Rc::new(unit)).clone())
     }
@@ -65,7 +66,7 @@ impl Package {
             }
             _ => None,
         };
-        let template = code.map(|code| code.finish(name.at(1), &self.limits.starlark()).map(Rc::new)).transpose()?;
+        let template = code.map(|code| code.finish(name.at(1), &self.limits).map(Rc::new)).transpose()?;
         Ok(unit.template.get_or_init(|| template).clone())
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::engine::{Engine, spawn};
 use crate::layers::{Layer, Layers};
 use crate::tree::{FileName, Item, Node};
-use crate::{Error, File, Options};
+use crate::{Error, File, Limits, Options, TIME_LIMIT};
 
 struct Call {
     documents: Vec<Json>,
@@ -26,7 +26,8 @@ impl Rule {
     pub fn new(files: Vec<File>) -> Result<Self, Error> {
         let (calls, inbox) = mpsc::channel::<Call>();
         spawn(move || {
-            let mut engine = Engine::new(files, Options::default());
+            let limits = Limits { time: Some(TIME_LIMIT), ..Limits::default() };
+            let mut engine = Engine::new(files, Options { limits, ..Options::default() });
             for call in inbox {
                 let result = engine.as_mut().map_err(|error| error.clone()).and_then(|engine| answer(engine, &call));
                 let _ = call.reply.send(result);

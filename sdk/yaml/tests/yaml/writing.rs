@@ -7,6 +7,7 @@ fn collections_are_laid_out_as_go_does() {
     let want =
         "a:\n- - 1\n  - 2\n- b: []\n  c: {}\n- |-\n  x\n  y\nd:\n  e: 1e+06\n  f: 0.5\n? |-\n  g\n  h\n: - null\n";
     assert_eq!(emit(&value), want);
+    assert_eq!(emit(&json!(870258026153091.0 + 0.25)), "8.702580261530912e+14\n");
     assert_eq!(emit_all(&[json!(1), json!({})]), "1\n---\n{}\n");
 }
 

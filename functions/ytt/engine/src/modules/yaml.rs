@@ -3,13 +3,14 @@
 use pkgfn_starlark::{Builtin, Error, Module, Result, Value, bail, limits};
 use pkgfn_yaml::ReadOptions;
 
+use crate::options::reading;
 use crate::session::Session;
 use crate::tree::{Item, Node, Position, emit_documents, parse};
 
 static FUNCTIONS: [Builtin; 2] = [
     Builtin::new("yaml.encode", |_, args| encode(&args.exactly::<1>()?[0]).map(Value::from)),
     Builtin::new("yaml.decode", |thread, args| {
-        decode(args.exactly::<1>()?[0].expect_str()?, thread.state::<Session>()?.package.limits.reading(false))
+        decode(args.exactly::<1>()?[0].expect_str()?, reading(&thread.state::<Session>()?.package.limits, false))
     }),
 ];
 

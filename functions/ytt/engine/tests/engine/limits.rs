@@ -11,14 +11,8 @@ const LOADS: &str = "#@ load('@ytt:yaml', 'yaml')\n#@ load('@ytt:json', 'json')\
 
 /// Small limits keep the tests quick in a debug build.
 fn bounded(mut job: Job) -> Job {
-    job.options.limits = Limits {
-        time: None,
-        steps: 2_000_000,
-        memory: 32 << 20,
-        string_bytes: 1 << 20,
-        items: 50_000,
-        ..Limits::default()
-    };
+    job.options.limits =
+        Limits { steps: 2_000_000, memory: 32 << 20, string_bytes: 1 << 20, items: 50_000, ..Limits::default() };
     job
 }
 
