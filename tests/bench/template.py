@@ -80,7 +80,11 @@ spec:
 
 DEFINITION = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata:\n  name: NAME\nspec:\n"
 FIELD = "  field{0}:\n    type: string\n    description: Field {0} of this resource, which the controller reads.\n"
-IMAGE = "- image: registry.invalid/NAME@sha256:" + "a" * 64 + "\n  annotations: {kbld.carvel.dev/id: 'registry.invalid/NAME:1'}\n"
+IMAGE = (
+    "- image: registry.invalid/NAME@sha256:"
+    + "a" * 64
+    + "\n  annotations: {kbld.carvel.dev/id: 'registry.invalid/NAME:1'}\n"
+)
 STEPS = [{"ytt": {"paths": ["config"]}}, {"kbld": {"paths": ["-", "images.yml"]}}]
 
 

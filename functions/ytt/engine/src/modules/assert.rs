@@ -1,6 +1,8 @@
 //! `@ytt:assert`.
 
-use pkgfn_starlark::{Args, Builtin, Module, Result, Thread, Value, bail};
+use std::fmt;
+
+use pkgfn_starlark::{Args, Builtin, Error, Module, Result, Thread, Value, bail};
 
 use super::yaml::encode;
 use crate::assertion::{Assertion, Check};
@@ -57,6 +59,33 @@ fn try_to(thread: &mut Thread, args: Args<'_>) -> Result<Value> {
     match thread.call(function, Args::default()) {
         Ok(value) => Ok(Value::tuple(vec![value, Value::None])),
         Err(error) if error.is_fatal() => Err(error),
-        Err(error) => Ok(Value::tuple(vec![Value::None, error.message().into()])),
+        Err(error) => {
+            let message = match error.cause::<Reworded>() {
+                Some(Reworded { shown, caught }) => error.message().replace(shown, caught),
+                None => error.message().into(),
+            };
+            Ok(Value::tuple(vec![Value::None, message.into()]))
+        }
     }
 }
+
+/// An error whose wording in ytt quotes its input. A template that catches it gets that; a user does not.
+#[derive(Debug)]
+pub struct Reworded {
+    shown: String,
+    caught: String,
+}
+
+impl Reworded {
+    pub fn error(shown: String, caught: String) -> Error {
+        Error::from_cause(Self { shown, caught })
+    }
+}
+
+impl fmt::Display for Reworded {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.shown)
+    }
+}
+
+impl std::error::Error for Reworded {}

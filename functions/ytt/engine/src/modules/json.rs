@@ -7,6 +7,7 @@ use pkgfn_starlark::{Args, Builtin, Error, Module, Result, Thread, Value, bail, 
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
+use super::assert::Reworded;
 use super::codec::{document_argument, indentation, sorted_dict, sorted_entries};
 use crate::tree::{Node, Position};
 
@@ -109,7 +110,26 @@ fn number(float: f64) -> Result<String> {
 fn decode(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     let text: String = text::chars(document_argument(args, 80)?).map(|(c, _)| c).collect();
     let json = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_lone_surrogates(&text)));
-    value(json.map_err(|error| Error::new(error.to_string()))?)
+    value(json.map_err(|error| syntax_error(&text, &error))?)
+}
+
+/// The error, with Go's wording of the common mistakes for `assert.try_to`.
+fn syntax_error(text: &str, error: &serde_json::Error) -> Error {
+    let shown = error.to_string();
+    let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let found = line[line.floor_char_boundary(error.column().saturating_sub(1))..].chars().next().unwrap_or('\n');
+    let found = if found == '"' { found.to_string() } else { found.escape_debug().to_string() };
+    let situation = match shown.split(" at line ").next().unwrap_or_default() {
+        _ if error.is_eof() => return Reworded::error(shown, "unexpected end of JSON input".into()),
+        "expected value" => "looking for beginning of value",
+        "key must be a string" => "looking for beginning of object key string",
+        "expected `:`" => "after object key",
+        "expected `,` or `}`" => "after object key:value pair",
+        "expected `,` or `]`" => "after array element",
+        "trailing characters" => "after top-level value",
+        _ => return Error::new(shown),
+    };
+    Reworded::error(shown, format!("invalid character '{found}' {situation}"))
 }
 
 /// Go reads half of a surrogate pair as U+FFFD, where `serde_json` fails.
