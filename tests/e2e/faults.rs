@@ -2,6 +2,7 @@
 //!
 //! Each fault strikes at a seeded point in one stage's traffic. `PKGFN_TEST_SEED` picks other points.
 
+use std::ops::Range;
 use std::process::Command;
 
 use pkgfn_fixture::{Authority, Cluster, Folder, Process, Registry, binary, free_port, run, wait_until};
@@ -13,13 +14,16 @@ use crate::tripwire::Tripwire;
 const STEPS: [(&str, &str); 4] =
     [("vendir", "fetch step 1"), ("ytt", "template step 1"), ("kbld", "template step 2"), ("kapp", "deploy step 1")];
 
+/// HTTP/2's own frames differ a little from run to run.
+const SLACK_BYTES: usize = 100;
+
 struct Server {
     name: &'static str,
     port: u16,
     process: Process,
     wire: Tripwire,
-    /// The bytes of one upgrade.
-    traffic: usize,
+    /// Where the step's call lies in the bytes of one upgrade. `Describe` and `Check` come before it.
+    call: Range<usize>,
 }
 
 fn spawn(name: &str, port: u16, flags: &[&str]) -> Process {
@@ -43,7 +47,7 @@ impl Rig {
         let server = |(name, _)| {
             let port = free_port();
             let (process, wire) = (spawn(name, port, &["--insecure"]), Tripwire::before(&format!("127.0.0.1:{port}")));
-            Server { name, port, process, wire, traffic: 0 }
+            Server { name, port, process, wire, call: 0..0 }
         };
         let seed = std::env::var("PKGFN_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
         let mut rig = Self {
@@ -55,8 +59,11 @@ impl Rig {
         };
         for _ in 0..2 {
             run(&mut rig.upgrade());
-            rig.servers.iter_mut().for_each(|server| server.traffic = server.wire.take_count());
+            rig.servers.iter_mut().for_each(|server| server.call.end = server.wire.take_count());
         }
+        // This fails once the steps are checked, and before any runs.
+        failure(rig.deploy().args(["--values", "missing.yml"]));
+        rig.servers.iter_mut().for_each(|server| server.call.start = server.wire.take_count() + SLACK_BYTES);
         rig.uids = rig.shop.uids();
         rig
     }
@@ -73,10 +80,10 @@ impl Rig {
         command
     }
 
-    /// Starts an upgrade, and holds it in one step: at a seeded point in its traffic, up to this share of it.
+    /// Starts an upgrade, and holds it in one step: at a seeded point in its call, up to this share of it.
     fn hold_in(&mut self, step: usize, percent: usize) -> Process {
         let server = &self.servers[step];
-        server.wire.arm(self.random.usize(..server.traffic * percent / 100));
+        server.wire.arm(server.call.start + self.random.usize(..=server.call.len() * percent / 100));
         let host = Process::spawn(&mut self.upgrade());
         wait_until("the fault's point", || self.servers[step].wire.is_tripped());
         host
@@ -103,7 +110,7 @@ fn fails_in(mut host: Process, step: usize) {
 fn a_function_or_the_host_is_killed_in_each_step() {
     let Some(mut rig) = Shop::new("killed").map(Rig::new) else { return };
     for step in 0..STEPS.len() {
-        let host = rig.hold_in(step, 85);
+        let host = rig.hold_in(step, 70);
         let server = &mut rig.servers[step];
         server.process.kill();
         server.wire.release(true);
@@ -111,7 +118,7 @@ fn a_function_or_the_host_is_killed_in_each_step() {
         server.process = spawn(server.name, server.port, &["--insecure"]);
         rig.recovers();
 
-        rig.hold_in(step, 85).kill();
+        rig.hold_in(step, 70).kill();
         rig.servers[step].wire.release(true);
         rig.recovers();
     }
@@ -121,7 +128,7 @@ fn a_function_or_the_host_is_killed_in_each_step() {
 fn a_stream_is_cut_in_each_step() {
     let Some(mut rig) = Shop::new("cut").map(Rig::new) else { return };
     for step in (0..STEPS.len()).cycle().take(12) {
-        let mut host = rig.hold_in(step, 85);
+        let mut host = rig.hold_in(step, 70);
         rig.servers[step].wire.release(true);
         // A host may mend a cut that came before any work, by connecting again.
         if !host.wait().success() {
@@ -135,8 +142,8 @@ fn a_stream_is_cut_in_each_step() {
 fn the_registry_is_killed_in_each_stage() {
     let Some(mut rig) = Shop::new("registry").map(Rig::new) else { return };
     for step in [0, 1, 3] {
-        // Early enough that the function has not been called.
-        let mut host = rig.hold_in(step, 2);
+        // The request has begun, and is not whole yet.
+        let mut host = rig.hold_in(step, 0);
         rig.shop.registry.stop();
         rig.servers[step].wire.release(false);
         if step == 0 {
@@ -157,7 +164,7 @@ fn the_api_server_is_killed_in_each_stage() {
     let cluster = &*Box::leak(Box::new(cluster));
     let Some(mut rig) = Shop::in_cluster(cluster, "outage").map(Rig::new) else { return };
     for step in [0, 1, 3] {
-        let host = rig.hold_in(step, 2);
+        let host = rig.hold_in(step, 0);
         cluster.stop_api_server();
         rig.servers[step].wire.release(false);
         fails_in(host, 3);

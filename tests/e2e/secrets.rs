@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use pkgfn_fixture::{Auth, Cluster, Folder, FunctionServer, Registry, RegistryOptions, USERNAME, Web, WebResponse};
-use pkgfn_fixture::{binary, program};
+use pkgfn_fixture::{binary, free_port, program};
 use serde_json::{Value, json};
 
 use crate::support::{app, assert_has, pkgfn_in};
@@ -36,7 +36,7 @@ fn fetch_cases(registry: &Registry, web: &Web) -> Vec<Case> {
     let docker = json!({"auths": {registry.host(): login}}).to_string();
     let (image, url) = (registry.reference("a:1"), web.url("/a"));
     let with_password = url.replace("://", &format!("://user:{MARKER}@"));
-    let ssh = format!("ssh://git@{}/a", web.host());
+    let ssh = format!("ssh://git@127.0.0.1:{}/a", free_port());
     vec![
         fetching(json!({"imgpkgBundle": {"image": image, "secretRef": s}}), login.clone()),
         fetching(json!({"image": {"url": image, "secretRef": s}}), json!({".dockerconfigjson": docker})),
