@@ -1,5 +1,6 @@
 //! Runs the built binaries as users do. One test binary, so that all modules share one cluster.
 
+mod authoring;
 mod bridge;
 mod compile;
 mod conformance;

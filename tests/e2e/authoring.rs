@@ -1,0 +1,8 @@
+//! Writing, releasing and adopting a function.
+
+mod engine;
+mod generated;
+mod init;
+mod migrate;
+mod release;
+mod tutorial;
