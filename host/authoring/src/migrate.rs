@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 const KCTRL_NAMES: [&str; 4] = ["package-build.yml", "package-resources.yml", "app-build.yml", "carvel-artifacts"];
 
 const KCTRL_NOTE: &str = "left alone: kctrl owns this file, and would erase function steps from it. Keep them in a \
-                          file of your own, and write this one with `pkgfn compile`";
+                          copy named NAME.source.yml, and write this one with `pkgfn compile`";
 const OVERLAY_NOTE: &str = "left alone: it has ytt overlays, which may match steps by their old fields";
 const TEMPLATE_NOTE: &str = "this is a ytt template: pass what it makes through `pkgfn compile`";
 const COMPILED_NOTE: &str = "a document is left alone: it is compiled, so change its source";
@@ -61,8 +61,7 @@ pub fn migrate(path: &Path, content: &[u8]) -> Result<Migration> {
         return Ok(migration);
     }
     let layout = Layout::read(text).map_err(|error| error.at(&name, 0))?;
-    let is_kctrls = path.iter().any(|part| KCTRL_NAMES.iter().any(|owned| part == *owned))
-        || documents.iter().any(|it| it["apiVersion"].as_str().is_some_and(|it| it.starts_with("kctrl.carvel.dev/")));
+    let is_kctrls = belongs_to_kctrl(path, &documents);
     if is_kctrls || layout.has_overlays {
         migration.notes.push(if is_kctrls { KCTRL_NOTE } else { OVERLAY_NOTE });
         return Ok(migration);
@@ -79,6 +78,14 @@ pub fn migrate(path: &Path, content: &[u8]) -> Result<Migration> {
     migration.steps = targets.len();
     migration.notes.extend(layout.is_template.then_some(TEMPLATE_NOTE));
     Ok(migration)
+}
+
+/// kctrl's kinds count under any name but the one that marks an author's own copy.
+fn belongs_to_kctrl(path: &Path, documents: &[Value]) -> bool {
+    let is_build =
+        |document: &Value| document["apiVersion"].as_str().is_some_and(|it| it.starts_with("kctrl.carvel.dev/"));
+    path.iter().any(|part| KCTRL_NAMES.iter().any(|owned| part == *owned))
+        || (documents.iter().any(is_build) && !path.to_string_lossy().ends_with(".source.yml"))
 }
 
 /// The documents that are maps, which is how [`Layout`] counts them.

@@ -85,6 +85,7 @@ fn says_why_it_leaves_a_file_alone() {
         assert_eq!((migration.text.as_str(), migration.steps), (text, 0));
         assert!(migration.notes.concat().contains(reason), "{name}: {:?}", migration.notes);
     }
+    assert_eq!(run("package-build.source.yml", build).steps, 1);
 }
 
 #[test]
