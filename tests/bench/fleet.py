@@ -211,7 +211,9 @@ class Fleet:
             sys.exit(f"these were not {rounds * len(names)} no-change reconciles: {count}, with the writes {writes}")
         figures = {"CPU, ms": used.total(), **{f"  {name}": millis for name, millis in used.items()}}
         figures |= {"API requests": requests.total(), "  as the App": sum(as_app.values()), "registry requests": pulls}
-        return {name: figure / count for name, figure in figures.items()} | {"peak memory, MiB PSS": max(peaks)}
+        resting = {f"  {name}, at rest": pss_mib(process) for name, process in self.processes().items()}
+        memory = {"peak memory, MiB PSS": max(peaks), **resting}
+        return {name: figure / count for name, figure in figures.items()} | memory
 
 
 def start_pkgfn(options: argparse.Namespace, fleet: Fleet, running: ExitStack) -> None:
@@ -268,11 +270,11 @@ def compare(options: argparse.Namespace) -> None:
     print(
         f"\n{options.apps} Apps, {sum(len(group['versions']) for group in groups)} group-versions; for each reconcile:"
     )
-    print(f"{'':24}{'pkgfn':>9}{'Carvel':>9}{'ratio':>8}")
+    print(f"{'':28}{'pkgfn':>9}{'Carvel':>9}{'ratio':>8}")
     for name, figure in ours.items():
         theirs = sides.get("Carvel", {}).get(name)
         ratio = f"{theirs / figure:7.1f}x" if theirs and figure else ""
-        print(f"{name:24}{figure:9.1f}{'' if theirs is None else f'{theirs:9.1f}'}{ratio}")
+        print(f"{name:28}{figure:9.1f}{'' if theirs is None else f'{theirs:9.1f}'}{ratio}")
 
 
 def main() -> None:
