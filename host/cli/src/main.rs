@@ -17,25 +17,38 @@ mod render;
 mod report;
 mod terminal;
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use arguments::{Arguments, Command, FunctionCommand};
 use clap::Parser;
 use pkgfn_sdk::{Error, Result, ResultExt};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Templating allocates many small nodes, which the system's allocator is slow at.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
+fn main() {
+    let status = if run_as_named() == ExitCode::SUCCESS { 0 } else { 1 };
+    // There is nowhere left to report a failure of this.
+    let _ = std::io::stdout().flush();
+    // A normal exit has the allocator hand its pages back one by one, which shows in a run of a few milliseconds.
+    signal_hook::low_level::exit(status)
+}
+
+fn run_as_named() -> ExitCode {
     if let Some(tool) = std::env::args_os().next().and_then(|program| pkgfn_bridge::Tool::of_program(&program)) {
         return bridge::stand_in(tool);
     }
     let result = match Arguments::parse().command {
         // It handles signals itself, to give up the lead.
-        command @ Command::Controller(_) => block_on(run(command)),
+        command @ Command::Controller(_) => block_on(Builder::new_multi_thread().worker_threads(2), run(command)),
+        command @ Command::Host(_) => {
+            block_on(Builder::new_multi_thread().worker_threads(2), until_interrupted(run(command)))
+        }
         command => run_until_interrupted(run(command)),
     };
     match result {
@@ -70,21 +83,23 @@ async fn run(command: Command) -> Result<()> {
     }
 }
 
-/// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
+/// Runs one command. Its heavy work has threads of its own, so more workers would only add to its start-up time.
 fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        tokio::select! {
-            result = work => result,
-            _ = interrupt.recv() => Err(Error::new("interrupted")),
-            _ = terminate.recv() => Err(Error::new("terminated")),
-        }
-    })
+    block_on(&mut Builder::new_current_thread(), until_interrupted(work))
 }
 
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let runtime = runtime.context("starting the runtime")?;
+/// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
+async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        result = work => result,
+        _ = interrupt.recv() => Err(Error::new("interrupted")),
+        _ = terminate.recv() => Err(Error::new("terminated")),
+    }
+}
+
+fn block_on(runtime: &mut Builder, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = runtime.enable_all().build().context("starting the runtime")?;
     let result = runtime.block_on(work);
     runtime.shutdown_timeout(Duration::from_secs(if result.is_ok() { 0 } else { 1 }));
     result
