@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from grpc_tools import protoc
 from pkgfn_sdk import Failure, File, Function, Link, Request, dump_documents, load_documents, write_tree
+from pkgfn_sdk.slots import Slots
 
 SDK = Path(__file__).parents[1]
 
@@ -46,6 +47,13 @@ def test_bad_yaml_is_a_failure_that_quotes_nothing(text):
         load_documents(text, "values.yml")
     assert caught.value.problems[0]["file"] == "values.yml"
     assert "hunter2" not in str(caught.value.problems)
+
+
+def test_a_tenant_leaves_slots_for_the_others():
+    slots = Slots(8)
+    assert [sum(slots.take(tenant) for _ in range(20)) for tenant in "abcde"] == [4, 2, 1, 1, 0]
+    slots.release("a")
+    assert (slots.take("a"), slots.take("e")) == (False, True)
 
 
 def test_options_get_defaults_and_all_their_problems():

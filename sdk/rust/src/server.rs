@@ -3,6 +3,7 @@
 mod call;
 mod listen;
 mod services;
+mod slots;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -30,7 +31,7 @@ pub struct ServerFlags {
     /// Serve plain TCP to anyone, where there is no --tls-dir
     #[arg(long)]
     pub insecure: bool,
-    /// How many calls run at once; more are told to retry
+    /// How many calls run at once, at most half of them for one namespace; more are told to retry
     #[arg(long, env = "PKGFN_MAX_CALLS", default_value_t = 32, value_name = "COUNT")]
     pub max_calls: u16,
     /// The longest that a call may take, whatever its own deadline

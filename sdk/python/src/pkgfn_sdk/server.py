@@ -59,7 +59,7 @@ def _parse_flags() -> argparse.Namespace:
 
     setting("listen", str, "0.0.0.0:9443", "where to listen: unix:PATH or IP:PORT")
     setting("tls-dir", Path, None, "a folder with ca.crt, tls.crt and tls.key for mutual TLS")
-    setting("max-calls", int, 32, "how many calls run at once; more are told to retry")
+    setting("max-calls", int, 32, "how many calls run at once, at most half for one namespace; more are told to retry")
     setting("max-call-seconds", int, 3600, "the longest that a call may take")
     setting("grace-seconds", int, 25, "how long running calls get to finish after SIGTERM or SIGINT")
     parser.add_argument("--insecure", action="store_true", help="serve plain TCP to anyone, without --tls-dir")

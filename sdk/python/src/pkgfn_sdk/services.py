@@ -1,12 +1,13 @@
 """The gRPC services of one function, and the life of a call."""
 
 import dataclasses
+import itertools
 import json
 import logging
 import queue
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from .errors import Failure
 from .function import METHODS, Function
 from .proto import PACKAGE, message
 from .request import Request, Unobserved
+from .slots import Slots
 from .wire import BrokenRequest, Part, read_request, result_parts
 
 log = logging.getLogger("pkgfn")
@@ -28,7 +30,7 @@ class Services:
 
     def __init__(self, function: Function, max_calls: int, max_call_seconds: int) -> None:
         self.function = function
-        self.slots = threading.BoundedSemaphore(max_calls)
+        self.slots = Slots(max_calls)
         self.max_call_seconds = max_call_seconds
 
     def handlers(self) -> dict[str, Any]:
@@ -67,15 +69,17 @@ class Services:
             return {"problems": failure.problems}
         return {}
 
-    def call(self, method: str, messages: Iterable[Any], context: Any) -> Iterator[Part]:
+    def call(self, method: str, messages: Iterator[Any], context: Any) -> Iterator[Part]:
         """Answers a stage call. The handler runs on a second thread, so that its reports stream while it works."""
-        if not self.slots.acquire(blocking=False):
+        first = list(itertools.islice(messages, 1))
+        tenant = first[0].call.app.namespace if first else ""
+        if not self.slots.take(tenant):
             context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "busy; retry")
         deadline = time.monotonic() + self.max_call_seconds
         try:
-            request = read_request(messages)
+            request = read_request(itertools.chain(first, messages))
         except BaseException as error:
-            self.slots.release()
+            self.slots.release(tenant)
             if isinstance(error, BrokenRequest):
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
             raise
@@ -108,7 +112,7 @@ class Services:
             log.exception("%s crashed", request.call.step)
             parts = [{"failure": {"problems": CRASHED.problems}}]
         finally:
-            self.slots.release()
+            self.slots.release(request.call.app.namespace)
         app = request.call.app
         log.info("%s app=%s/%s step=%r outcome=%s", method, app.namespace, app.name, request.call.step, *parts[-1])
         return parts

@@ -7,10 +7,10 @@ use std::{iter, mem};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
-use pkgfn_proto::{Failure, Observe, Problem};
+use pkgfn_proto::{Call, Failure, Observe, Problem};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
 use tracing::{Instrument, Span, field};
 
 use super::Services;
@@ -35,7 +35,6 @@ impl Services {
         method: Method,
         request: Request<Streaming<Q>>,
     ) -> Result<Response<Replies<R>>, Status> {
-        let slot = self.slots.clone().try_acquire_owned().map_err(|_| Status::resource_exhausted("busy; retry"))?;
         let timeout = request.metadata().get("grpc-timeout").and_then(|text| parse_timeout(text.to_str().ok()?));
         let started = Instant::now();
         let deadline = started + timeout.unwrap_or(self.max_call_time).min(self.max_call_time);
@@ -50,7 +49,7 @@ impl Services {
         let cancellation = Cancellation::default();
         let context = Context { report, cancellation: cancellation.clone(), deadline, sent: Arc::default() };
         let parts = request.into_inner().map(|message| message.map(Q::into_part)).boxed();
-        let work = run(self.function.clone(), method, parts, context);
+        let work = self.clone().run(method, parts, context);
         let task = async move {
             let last = tokio::select! {
                 last = work => last,
@@ -61,6 +60,7 @@ impl Services {
             let millis = started.elapsed().as_millis();
             match &last {
                 Ok(_) => tracing::info!(millis, "answered"),
+                Err(status) if status.code() == Code::ResourceExhausted => tracing::debug!("told to retry"),
                 Err(status) => tracing::warn!(millis, "{}", status.message()),
             }
             // Fails only if the host has gone.
@@ -69,29 +69,37 @@ impl Services {
         let span =
             tracing::info_span!("call", ?method, app = field::Empty, step = field::Empty, outcome = field::Empty);
         tokio::spawn(task.instrument(span));
-        let replies = UnboundedReceiverStream::new(receiver).flat_map(move |reply| {
-            // The result takes memory until the host has read it, so the stream holds the slot.
-            let _slot = &slot;
-            match reply {
-                Reply::Event(event) => stream::once(future::ok(event.into())).boxed(),
-                Reply::Last(Err(status)) => stream::once(future::err(status)).boxed(),
-                Reply::Last(Ok(parts)) => {
-                    stream::iter(parts.map(|part| part.map_err(|error| Status::internal(error.to_string())))).boxed()
-                }
+        let replies = UnboundedReceiverStream::new(receiver).flat_map(|reply| match reply {
+            Reply::Event(event) => stream::once(future::ok(event.into())).boxed(),
+            Reply::Last(Err(status)) => stream::once(future::err(status)).boxed(),
+            Reply::Last(Ok(parts)) => {
+                stream::iter(parts.map(|part| part.map_err(|error| Status::internal(error.to_string())))).boxed()
             }
         });
         Ok(Response::new(replies.filter_map(|part| future::ready(part.map(R::from_part).transpose())).boxed()))
+    }
+
+    async fn run(self, method: Method, mut parts: Incoming, context: Context) -> Result<Parts, Status> {
+        let Some(Some(Part::Call(call))) = parts.next().await.transpose()? else {
+            return Err(Status::invalid_argument("the request must start with `call`"));
+        };
+        let span = Span::current();
+        span.record("step", &call.step);
+        span.record("app", call.app.as_ref().map(|app| format!("{}/{}", app.namespace, app.name)));
+        let tenant = call.app.as_ref().map_or("", |app| &app.namespace);
+        let slot = self.slots.take(tenant).ok_or_else(|| Status::resource_exhausted("busy; retry"))?;
+        let result = answer(self.function, method, read(call, parts).await?, context).await;
+        // The result takes memory until the host has read it, so it holds the slot.
+        Ok(Box::new(result.inspect(move |_| {
+            let _slot = &slot;
+        })))
     }
 }
 
 type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
 
-async fn run(function: Function, method: Method, parts: Incoming, mut context: Context) -> Result<Parts, Status> {
-    let mut input = read(parts).await?;
+async fn answer(function: Function, method: Method, mut input: Input, mut context: Context) -> Parts {
     let mut call = mem::take(&mut input.call);
-    let span = Span::current();
-    span.record("step", &call.step);
-    span.record("app", call.app.as_ref().map(|app| format!("{}/{}", app.namespace, app.name)));
     let options = mem::take(&mut call.options);
     context.sent = Arc::new(Sent::new(call, mem::take(&mut input.references), mem::take(&mut input.observations)));
     let work = async { function.prepare(&options)?(method, context, input).await };
@@ -104,15 +112,12 @@ async fn run(function: Function, method: Method, parts: Incoming, mut context: C
         }
         Err(error) => ("observe", Box::new(iter::once(Ok(Part::Observe(Observe { queries: error.wanted }))))),
     };
-    span.record("outcome", outcome);
-    Ok(parts)
+    Span::current().record("outcome", outcome);
+    parts
 }
 
-async fn read(mut parts: Incoming) -> Result<Input, Status> {
+async fn read(call: Call, mut parts: Incoming) -> Result<Input, Status> {
     let invalid = |error: Error| Status::invalid_argument(error.to_string());
-    let Some(Some(Part::Call(call))) = parts.next().await.transpose()? else {
-        return Err(Status::invalid_argument("the request must start with `call`"));
-    };
     let mut assembler = Assembler::default();
     loop {
         match parts.next().await.transpose()? {

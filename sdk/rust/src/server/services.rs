@@ -1,14 +1,13 @@
 //! The gRPC services of one function.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::Duration;
 
 use pkgfn_proto::*;
-use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status, Streaming, service::Routes};
 
 use super::call::{Replies, crashed, problems};
+use super::slots::Slots;
 use crate::Function;
 use crate::wire::Method;
 
@@ -16,13 +15,13 @@ use crate::wire::Method;
 #[derive(Clone)]
 pub(crate) struct Services {
     pub(super) function: Function,
-    pub(super) slots: Arc<Semaphore>,
+    pub(super) slots: Slots,
     pub(super) max_call_time: Duration,
 }
 
 impl Services {
     pub(crate) fn new(function: Function, max_calls: usize, max_call_time: Duration) -> Self {
-        Self { function, slots: Arc::new(Semaphore::new(max_calls)), max_call_time }
+        Self { function, slots: Slots::new(max_calls), max_call_time }
     }
 
     pub(crate) fn routes(self) -> Routes {

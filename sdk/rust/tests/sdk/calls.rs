@@ -1,9 +1,11 @@
 //! The life of a call on a server.
 
 use std::io::Read;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use pkgfn_sdk::Tree;
+use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::tree::{Entry, Spool};
 use serde_json::json;
 
@@ -95,6 +97,32 @@ async fn shutdown_lets_a_running_call_finish() {
     server.task.await.unwrap().unwrap();
 }
 
+fn of_tenant(trial: &Trial, namespace: &str) -> Trial {
+    let mut trial = trial.clone();
+    trial.input.call.app.get_or_insert_default().namespace = namespace.into();
+    trial
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tenants_whose_calls_never_end_leave_room_for_another() {
+    let server = Server::start(|flags| flags.max_calls = 8).await;
+    let mut stuck = tokio::task::JoinSet::new();
+    for (tenant, running) in [("first", 4), ("second", 6)] {
+        for _ in 0..50 {
+            let trial = of_tenant(&server.trial("spin"), tenant);
+            stuck.spawn(async move { trial.render().await });
+        }
+        reaches(&server.actor.started, running).await;
+    }
+    for _ in 0..20 {
+        of_tenant(&server.trial("echo"), "third").render().await.unwrap();
+    }
+    assert_eq!(server.actor.started.load(Ordering::SeqCst), 6 + 20, "the other stuck calls are still told to retry");
+
+    stuck.shutdown().await;
+    of_tenant(&server.trial("echo"), "first").render().await.unwrap();
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn two_hundred_calls_share_four_slots_and_keep_their_own_data() {
     let server = Server::start(|flags| flags.max_calls = 4).await;
@@ -103,7 +131,8 @@ async fn two_hundred_calls_share_four_slots_and_keep_their_own_data() {
     reaches(&server.actor.started, 1).await;
     let trial = server.trial("echo");
     let calls = (0..200).map(|tenant| {
-        let trial = trial.clone().yaml(format!("tenant: {tenant}\n").repeat(2000)).file("name", tenant.to_string());
+        let trial = of_tenant(&trial, &format!("team-{}", tenant % 10));
+        let trial = trial.yaml(format!("tenant: {tenant}\n").repeat(2000)).file("name", tenant.to_string());
         async move {
             let rendered = trial.render().await.unwrap();
             assert_eq!(rendered.yaml.unwrap(), format!("tenant: {tenant}\n").repeat(2000));
