@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use pkgfn_sdk::client::socket_path;
 use pkgfn_sdk::{Error, Result, ResultExt};
 
 use crate::invocation::SIDECAR_SOCKET;
@@ -21,8 +22,8 @@ const SILENCE_TIME: Duration = Duration::from_secs(90);
 /// The host's socket: that in `PKGFN_HOST`, or else a `pkgfn.sock` beside the socket of kapp-controller's sidecar.
 pub fn host_socket() -> Result<Option<PathBuf>> {
     if let Some(address) = env::var_os("PKGFN_HOST").filter(|address| !address.is_empty()) {
-        let path = address.to_str().and_then(|address| address.strip_prefix("unix:"));
-        return path.map(|path| Some(path.into())).ok_or_else(|| Error::new("PKGFN_HOST is not `unix:PATH`"));
+        let path = address.to_str().and_then(socket_path);
+        return path.map(Some).ok_or_else(|| Error::new("PKGFN_HOST is not `unix:PATH`"));
     }
     let beside = env::var_os(SIDECAR_SOCKET).map(|sidecar| Path::new(&sidecar).with_file_name("pkgfn.sock"));
     Ok(beside.filter(|path| path.exists()))

@@ -7,11 +7,9 @@ mod checks;
 mod exchange;
 mod process;
 
-use std::path::Path;
-
 pub use case::Case;
 use checks::Suite;
-use pkgfn_sdk::client::{Security, channel_endpoint};
+use pkgfn_sdk::client::{Security, channel_endpoint, socket_path};
 use pkgfn_sdk::{ClusterAccess, Result};
 use process::Process;
 
@@ -36,8 +34,8 @@ pub async fn run(
 ) -> Result<()> {
     match server {
         Server::Running(address, security) => {
-            let endpoint = match address.strip_prefix("unix:") {
-                Some(path) => process::socket_endpoint(Path::new(path.strip_prefix("//").unwrap_or(path)))?,
+            let endpoint = match socket_path(address) {
+                Some(path) => process::socket_endpoint(&path)?,
                 None => channel_endpoint(address, None, security)?,
             };
             Suite::new(endpoint.connect_lazy(), address, cases, cluster).await?.run(report).await;

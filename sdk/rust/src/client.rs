@@ -7,8 +7,7 @@ mod replicas;
 
 use std::time::Duration;
 
-pub(crate) use connect::socket_path;
-pub use connect::{Security, channel_endpoint};
+pub use connect::{Security, channel_endpoint, socket_path};
 pub use description::Description;
 use exchange::{Outcome, Transport};
 use futures::future::BoxFuture;
@@ -17,6 +16,7 @@ use replicas::{Attempts, Loss, Servers};
 use serde_json::Value;
 use tonic::{Response, Status};
 
+use crate::options::Schema;
 use crate::wire::Output;
 pub use crate::wire::{Input, Method};
 use crate::{Deployed, Error, Event, Fetched, Query, Rendered, Result};
@@ -41,13 +41,16 @@ pub struct Client {
     servers: Servers,
     /// Where the function is, for messages.
     place: String,
+    /// An embedded function's own schema, so that the process compiles it once.
+    schema: Option<Schema>,
 }
 
 impl Client {
     /// Asks the function what it is.
     pub async fn describe(&self) -> Result<Description> {
         let question = |server| async { FunctionClient::new(server).describe(DescribeRequest {}).await };
-        Description::new(self.ask(question).await?)
+        let description = Description::new(self.ask(question).await?)?;
+        Ok(Description { schema: self.schema.clone().unwrap_or(description.schema), ..description })
     }
 
     /// Asks a function with [`capability::CHECK`](crate::capability::CHECK) whether options could work.

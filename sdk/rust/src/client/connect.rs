@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
-use tokio::sync::Semaphore;
 use tonic::Status;
 use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
@@ -28,9 +27,10 @@ impl Client {
     /// Serves a function inside this process: the same services and messages, with no socket.
     pub fn embedded(function: Function) -> Self {
         let place = format!("the embedded function `{}`", function.name());
-        let routes = Services::new(function, Semaphore::MAX_PERMITS, Duration::from_hours(365 * 24)).routes();
+        let schema = Some(function.schema().clone());
+        let routes = Services::new(function, usize::MAX, Duration::from_hours(365 * 24)).routes();
         let routes = ServiceExt::<http::Request<tonic::body::Body>>::map_err(routes, |never| match never {});
-        Self { servers: Servers::One(Transport::new(routes)), place }
+        Self { servers: Servers::One(Transport::new(routes)), place, schema }
     }
 
     /// Reaches a server at `unix:PATH` or `HOST:PORT`. It connects at the first call, and again when it must.
@@ -49,7 +49,7 @@ impl Client {
 
     /// Uses a channel made elsewhere. `address` stands for it in messages.
     pub fn over(channel: Channel, address: &str) -> Self {
-        Self { servers: Servers::One(transport(channel)), place: format!("the function at {address}") }
+        Self { servers: Servers::One(transport(channel)), place: format!("the function at {address}"), schema: None }
     }
 
     /// Takes turns among the servers that `list` gives at the time of each call.
@@ -58,7 +58,7 @@ impl Client {
     /// result has been passed on.
     pub fn replicated(address: &str, list: impl Fn() -> Vec<Channel> + Send + Sync + 'static) -> Self {
         let servers = Servers::Replicas { list: Arc::new(list), turn: Arc::default() };
-        Self { servers, place: format!("the function at {address}") }
+        Self { servers, place: format!("the function at {address}"), schema: None }
     }
 }
 
@@ -91,7 +91,7 @@ pub fn channel_endpoint(address: &str, server_name: Option<&str>, security: &Sec
 }
 
 /// The path in `unix:PATH` or `unix://PATH`.
-pub(crate) fn socket_path(address: &str) -> Option<PathBuf> {
+pub fn socket_path(address: &str) -> Option<PathBuf> {
     let path = address.strip_prefix("unix:")?;
     Some(path.strip_prefix("//").unwrap_or(path).into())
 }

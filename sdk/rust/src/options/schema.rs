@@ -1,7 +1,7 @@
 //! Checks options against a schema, and finds what they ask of the host.
 
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
 use pkgfn_proto::reference::Kind;
@@ -9,11 +9,12 @@ use serde_json::{Map, Value};
 
 use crate::{Error, Result};
 
-/// A JSON Schema for options, or for any other input that people write.
+/// A JSON Schema for options, or for any other input that people write. Clones share the compiled form.
+#[derive(Clone)]
 pub struct Schema {
-    json: Value,
+    json: Arc<Value>,
     noun: &'static str,
-    validator: OnceLock<Result<Validator>>,
+    validator: Arc<OnceLock<Result<Validator>>>,
 }
 
 /// What some options ask the host to send beside them.
@@ -28,7 +29,7 @@ pub struct Needs {
 impl Schema {
     /// A schema for options.
     pub fn new(json: Value) -> Self {
-        Self { json, noun: "option", validator: OnceLock::new() }
+        Self { json: Arc::new(json), noun: "option", validator: Arc::default() }
     }
 
     /// Calls a key something other than an "option" in errors.
