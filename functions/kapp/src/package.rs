@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use pkgfn_sdk::Document;
 use serde_json::{Number, Value};
 
 use crate::call::Call;
@@ -37,15 +38,11 @@ pub fn parse(yaml: &[u8]) -> Result<(Config, Vec<Object>)> {
     Ok((config, objects))
 }
 
-fn flatten(mut document: Value) -> Vec<Value> {
+fn flatten(document: Value) -> Vec<Value> {
     if document.as_object().is_some_and(serde_json::Map::is_empty) {
         return Vec::new();
     }
-    let kind = text(&document["kind"]);
-    if kind != "List" && !(kind.ends_with("List") && document["items"].is_array()) {
-        return vec![document];
-    }
-    if let Some(Value::Array(items)) = take(&mut document, "items") { items } else { Vec::new() }
+    Document(document).into_items().into_iter().map(|item| item.0).collect()
 }
 
 fn accept(mut body: Value, config: &mut Config) -> Result<Option<Object>> {

@@ -20,14 +20,7 @@ pub(crate) struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub fn new(request: &'a DeployRequest<Options>) -> Result<Self> {
-        let mut rendered = Vec::new();
-        for mut document in request.documents()? {
-            let is_list = document.kind().ends_with("List");
-            match document.get_mut("items") {
-                Some(Value::Array(items)) if is_list => rendered.extend(items.drain(..).map(Document)),
-                _ => rendered.push(document),
-            }
-        }
+        let rendered = request.documents()?.into_iter().flat_map(Document::into_items).collect();
         let now = Timestamp::from_second(Timestamp::now().as_second())?;
         Ok(Self { options: &request.options, context: &request.context, target: &request.target, rendered, now })
     }

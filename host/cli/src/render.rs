@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pkgfn_runner::{App, Pipeline, Rendering};
 use pkgfn_sdk::tree::Entry;
-use pkgfn_sdk::{Bytes, Documents, Error, Result, ResultExt, Stage, Tree};
+use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, Stage, Tree};
 
 use crate::arguments::RenderArguments;
 use crate::inputs::{self, Inputs};
@@ -91,11 +91,7 @@ fn find_stop(app: &App, address: &str) -> Result<Stop> {
 /// The objects in a file, which may be what `kubectl get -o yaml` printed.
 fn observed(path: &Path) -> Result<Vec<serde_json::Value>> {
     let documents = Documents::parse(&path.display().to_string(), &inputs::read(path)?)?;
-    let objects = documents.into_iter().flat_map(|document| match document["items"].as_array() {
-        Some(items) if document.kind().ends_with("List") => items.clone(),
-        _ => vec![document.0],
-    });
-    Ok(objects.collect())
+    Ok(documents.into_iter().flat_map(Document::into_items).map(|object| object.0).collect())
 }
 
 fn check_empty(folder: &Path) -> Result<()> {

@@ -37,6 +37,16 @@ impl Document {
         }
     }
 
+    /// The items of a `List`, or of a list of one kind such as `ConfigMapList`. Any other document is its own one item.
+    pub fn into_items(mut self) -> Vec<Self> {
+        let (is_plain_list, is_list) = (self.kind() == "List", self.kind().ends_with("List"));
+        match self.get_mut("items") {
+            Some(Value::Array(items)) if is_list => items.drain(..).map(Self).collect(),
+            None | Some(Value::Null) if is_plain_list => Vec::new(),
+            _ => vec![self],
+        }
+    }
+
     /// The map at a path of keys, made where it is missing. `None` if something else is in the way.
     pub fn map_mut(&mut self, path: &[&str]) -> Option<&mut Map<String, Value>> {
         path.iter().try_fold(self.0.as_object_mut()?, |map, key| {
