@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 
-use pkgfn_fixture::{Folder, Process, binary, search_path, wait_until};
+use pkgfn_fixture::{Folder, FunctionServer, binary, search_path, wait_until};
 use pkgfn_sdk::{Documents, Function, Listen, ServerFlags};
 use tokio::sync::oneshot;
 
@@ -50,14 +50,11 @@ pub fn app(spec: &str) -> String {
 }
 
 /// A function's server binary on a Unix socket, and the value for `--function`.
-pub fn spawn_function(name: &str, folder: &Folder) -> (Process, String) {
-    let socket = folder.join(format!("{name}.sock"));
-    let address = format!("unix:{}", socket.display());
-    let mut command = Command::new(binary(&format!("pkgfn-{name}")));
-    command.args(["--listen", &address]).env("PATH", search_path()).env("HOME", folder.join(".home"));
-    let mut process = Process::spawn(&mut command);
-    process.wait_until("the socket", || std::os::unix::net::UnixStream::connect(&socket).is_ok());
-    (process, format!("{name}={address}"))
+pub fn spawn_function(name: &str, folder: &Folder) -> (FunctionServer, String) {
+    let server =
+        FunctionServer::start(Command::new(binary(&format!("pkgfn-{name}"))).env("HOME", folder.join(".home")));
+    let flag = format!("{name}={}", server.endpoint);
+    (server, flag)
 }
 
 /// A function written in a test, served on a Unix socket until this is dropped. Dropping cuts off running calls.

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
-use pkgfn_fixture::{Cluster, Process, free_port, wait_until};
+use pkgfn_fixture::{Cluster, FunctionServer, Process, free_port, wait_until};
 use serde_json::json;
 
 use super::functions;
@@ -30,7 +30,7 @@ struct Hosted {
     replay: Replay,
     host: Process,
     port: u16,
-    _servers: (Vec<Served>, Vec<Process>),
+    _servers: (Vec<Served>, Vec<FunctionServer>),
 }
 
 impl Hosted {

@@ -125,7 +125,7 @@ fn a_function_that_is_killed_at_each_point_resumes() {
         let (mut function, flag) = spawn_function("operations", &gated.shop.folder);
         let mut host = Process::spawn(gated.command().args(["--function", &flag]));
         while gated.next_point(&mut host).is_some() {
-            function.kill();
+            function.process.kill();
             gated.open();
         }
         if host.wait().success() {
@@ -160,6 +160,7 @@ fn a_job_that_ran_and_was_removed_unseen_is_not_created_again() {
 fn a_workload_is_not_stopped_while_one_of_its_pods_is_ending() {
     let Some(shop) = Shop::install("ending") else { return };
     let pods = shop.namespace.list("pods", "app=worker");
+    assert_eq!(pods[0]["status"]["phase"], "Running");
     let pod = pods[0]["metadata"]["name"].as_str().unwrap();
     shop.namespace.patch("pod", pod, &json!({"metadata": {"finalizers": ["example.com/slow"]}}));
     shop.set_timestamp("t1");
@@ -168,8 +169,6 @@ fn a_workload_is_not_stopped_while_one_of_its_pods_is_ending() {
         shop.namespace.list("deployments", "").iter().all(|deployment| deployment["status"]["replicas"].is_null())
     });
     host.kill();
-    // With no node, the Pod counts as running only for as long as its status says so.
-    shop.namespace.set_status("pod", pod, &json!({"phase": "Running"}));
     let error = failure(shop.command("deploy").args(["--settle-timeout", "1s"]));
     assert_has(&error, &["phase `stop-workloads` for `t1`: waiting for Deployment `worker` to stop"]);
 
