@@ -13,15 +13,16 @@ mod settings;
 mod shape;
 mod source;
 
+use std::io::Cursor;
 use std::sync::{Mutex, PoisonError};
 
 use pkgfn_oci::HttpClient;
-use pkgfn_sdk::{Fetch, FetchRequest, Fetched, Function, Info, Result};
+use pkgfn_sdk::{Fetch, FetchRequest, Fetched, Function, Info, Result, Tree};
 
 use crate::cache::Cache;
 use crate::call::Call;
 use crate::options::{Options, Source};
-use crate::pack::Contents;
+use crate::pack::{Contents, PackWriter};
 pub use crate::settings::{Limits, Settings};
 use crate::shape::Shape;
 use crate::source::{directory, git, github, helm, http, registry};
@@ -34,6 +35,16 @@ pub fn function() -> Function {
 /// The function as `settings` say. Their default suits a server that tenants share.
 pub fn with_settings(settings: Settings) -> Function {
     build(Ok(settings))
+}
+
+/// The tree that a step with no filters makes of an archive, or `None` if the bytes are neither a zip nor a tar.
+pub fn unpack(archive: &[u8], limits: Limits) -> Result<Option<Tree>> {
+    let mut pack = PackWriter::new(tempfile::tempfile()?, limits);
+    if !archive::unpack(&mut pack, &mut Cursor::new(archive))? {
+        return Ok(None);
+    }
+    let (contents, _size) = pack.finish()?;
+    Shape::new(&Options::default())?.apply(&contents.tree, &mut Vec::new()).map(Some)
 }
 
 fn build(settings: Result<Settings>) -> Function {

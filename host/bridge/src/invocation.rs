@@ -103,15 +103,12 @@ impl Invocation {
         let arguments = env::args_os().skip(1).map(|argument| argument.into_string());
         let arguments = arguments.collect::<Result<Vec<_>, _>>().map_err(|_| Error::new("an argument is not UTF-8"))?;
         let variables = tool.variables().iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?)));
-        let mut invocation = Self {
-            tool,
-            arguments,
-            folder: env::current_dir().context("finding the working folder")?,
-            variables: variables.filter(|(_, value)| !value.is_empty()).collect(),
-            is_privileged: false,
-            network: if is_under_kapp_controller() { SidecarNetwork::read() } else { SidecarNetwork::default() },
-            stdin: Bytes::new(),
-        };
+        let variables = variables.filter(|(_, value)| !value.is_empty()).collect();
+        let folder = env::current_dir().context("finding the working folder")?;
+        let mut invocation = Self::new(tool, arguments, folder, variables, Bytes::new());
+        if is_under_kapp_controller() {
+            invocation.network = SidecarNetwork::read();
+        }
         if tool == Tool::Kapp {
             invocation.complete_kubeconfig()?;
         }
@@ -121,6 +118,17 @@ impl Invocation {
             invocation.stdin = stdin.into();
         }
         Ok(invocation)
+    }
+
+    /// A run outside kapp-controller, from its parts.
+    pub fn new(
+        tool: Tool,
+        arguments: Vec<String>,
+        folder: PathBuf,
+        variables: BTreeMap<String, String>,
+        stdin: Bytes,
+    ) -> Self {
+        Self { tool, arguments, folder, variables, is_privileged: false, network: SidecarNetwork::default(), stdin }
     }
 
     /// The folder that kapp-controller keeps for this App's cached sources, and removes with the App.

@@ -22,6 +22,3 @@ pub use client::{forward, host_socket};
 pub use home::{Home, Login, pod_access};
 pub use invocation::{Invocation, Tool, is_under_kapp_controller};
 pub use output::Output;
-
-#[cfg(test)]
-mod tests;

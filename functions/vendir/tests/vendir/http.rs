@@ -1,30 +1,10 @@
 //! The `http` source, and archives.
 
-use std::io::{Cursor, Write};
-
-use zip::write::SimpleFileOptions;
-
 use crate::support::*;
 
 const FILES: [(&str, &str); 4] = [("./", ""), ("./app/a.yml", "a"), ("app/empty/", ""), ("/b.yml", "b")];
 const WITH_LINK: [(&str, &str); 3] =
     [("bin/check*", "#!/bin/sh"), ("config/current.yml", "-> v2.yml"), ("config/v2.yml", "v: 2")];
-
-fn zip(entries: &[(&str, &str)]) -> Vec<u8> {
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for &(path, content) in entries {
-        let options = SimpleFileOptions::default().unix_permissions(if path.ends_with('*') { 0o755 } else { 0o644 });
-        if let Some(target) = content.strip_prefix("-> ") {
-            archive.add_symlink(path, target, options).unwrap();
-        } else if path.ends_with('/') {
-            archive.add_directory(path, options).unwrap();
-        } else {
-            archive.start_file(path.trim_end_matches('*'), options).unwrap();
-            archive.write_all(content.as_bytes()).unwrap();
-        }
-    }
-    archive.finish().unwrap().into_inner()
-}
 
 fn get(web: &Web) -> Trial {
     step(json!({"http": {"url": web.url("/archive")}}))

@@ -1,11 +1,11 @@
-//! Calling the function, comparing it with vendir, and making archives.
+//! Calling the function, and comparing it with vendir.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+pub use pkgfn_fixture::archive::{gzip, tar, tgz, zip};
 pub use pkgfn_fixture::*;
 use pkgfn_sdk::proto::reference::Kind;
 pub use pkgfn_sdk::testing::Trial;
@@ -130,41 +130,6 @@ pub async fn as_vendir(trial: &Trial) -> Fetched {
         |tree: &Tree| tree.iter().map(|(path, _)| (path.to_owned(), mode(tree, path) & 0o100)).collect::<Vec<_>>();
     assert_eq!(outline(&fetched.tree), outline(&theirs));
     fetched
-}
-
-/// A tar of `(path, content)`. A path that ends in `*` is executable and one in `/` a folder; content `-> x` makes a
-/// link and `=> x` a hard link. Paths are written as they are, however wrong.
-pub fn tar(entries: &[(&str, &str)]) -> Vec<u8> {
-    let mut archive = tar::Builder::new(Vec::new());
-    for &(path, content) in entries {
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(if path.ends_with(['*', '/']) { 0o755 } else { 0o644 });
-        let name = path.trim_end_matches('*');
-        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-        let (kind, data) = match content.split_at_checked(3) {
-            Some((arrow @ ("-> " | "=> "), target)) => {
-                header.set_link_name_literal(target).unwrap();
-                (if arrow == "-> " { tar::EntryType::Symlink } else { tar::EntryType::Link }, "")
-            }
-            _ if path.ends_with('/') => (tar::EntryType::Directory, ""),
-            _ => (tar::EntryType::Regular, content),
-        };
-        header.set_entry_type(kind);
-        header.set_size(data.len() as u64);
-        header.set_cksum();
-        archive.append(&header, data.as_bytes()).unwrap();
-    }
-    archive.into_inner().unwrap()
-}
-
-pub fn gzip(content: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(content).unwrap();
-    encoder.finish().unwrap()
-}
-
-pub fn tgz(entries: &[(&str, &str)]) -> Vec<u8> {
-    gzip(&tar(entries))
 }
 
 pub fn sha256(content: &[u8]) -> String {

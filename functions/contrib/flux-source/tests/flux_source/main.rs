@@ -1,8 +1,6 @@
 //! Fetches artifacts from a web server on loopback.
 
-use std::io::Write;
-
-use flate2::{Compression, write::GzEncoder};
+use pkgfn_fixture::archive::gzip;
 use pkgfn_fixture::{Web, WebResponse};
 use pkgfn_flux_source::{Settings, function};
 use pkgfn_sdk::testing::Trial;
@@ -23,12 +21,6 @@ fn tar(entries: &[(EntryType, &str, &[u8])]) -> Vec<u8> {
         builder.append(&header, content).unwrap();
     }
     builder.into_inner().unwrap()
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 fn small() -> Vec<u8> {

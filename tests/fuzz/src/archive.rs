@@ -1,0 +1,40 @@
+//! An archive gives an error, or a tree that is within the limits, can be read, and has no way out.
+
+use pkgfn_fixture::archive::{tar, tgz, zip};
+use pkgfn_sdk::tree::Entry;
+use pkgfn_vendir::Limits;
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+const LIMITS: Limits = Limits { max_size: 1 << 20, max_files: 100 };
+
+/// The same few trees in each format.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let trees: [&[(&str, &str)]; 3] = [
+        &[("./", ""), ("app/a.yml", "a: 1"), ("/bin/check*", "#!/bin/sh"), ("empty/", "")],
+        &[("a/b/c", "text"), ("a/up", "-> .."), ("d", "-> a/up/a/b"), ("e", "-> d/c")],
+        &[("a", "same"), ("b", "=> ./a"), ("a", "again")],
+    ];
+    let zstd = |entries| compress_to_vec(tar(entries).as_slice(), CompressionLevel::Fastest);
+    trees.into_iter().flat_map(|entries| [tar(entries), tgz(entries), zstd(entries), zip(entries)]).collect()
+}
+
+/// Unpacks the input.
+pub fn check(input: &[u8]) -> bool {
+    let Ok(Some(tree)) = pkgfn_vendir::unpack(input, LIMITS) else { return false };
+    let (mut size, mut count) = (0, 0);
+    for (path, entry) in tree.iter() {
+        assert!(path.split('/').all(|part| !matches!(part, "" | "." | "..")) && !path.contains('\0'), "{path:?}");
+        match entry {
+            Entry::File { content, mode } => {
+                assert_eq!(content.bytes().expect(path).len() as u64, content.len(), "{path:?}");
+                assert!(*mode <= 0o777, "{path:?}");
+                size += content.len();
+            }
+            Entry::Link(target) => assert!(!target.starts_with('/') && tree.find(path).is_ok(), "{path:?}"),
+            Entry::Directory => continue,
+        }
+        count += 1;
+    }
+    assert!(size <= LIMITS.max_size && count <= LIMITS.max_files);
+    true
+}
