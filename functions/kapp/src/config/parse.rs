@@ -15,6 +15,9 @@ const KAPP_VERSION: semver::Version = semver::Version::new(0, 60, 0);
 /// Each ytt rule that runs has a thread of its own.
 const MOST_SCRIPTS: usize = 100;
 
+/// A label rule makes a map for each step of its path, and every walk over an object takes stack for each level.
+const MOST_STEPS: usize = 100;
+
 impl Config {
     /// Adds the rules of one `Config` document.
     pub fn add(&mut self, document: &Value) -> Result<()> {
@@ -168,8 +171,12 @@ fn matcher(node: &Node) -> Result<Matcher> {
 }
 
 fn path(node: &Node) -> Result<Path> {
-    let steps = node.list()?.iter().map(step).collect::<Result<Vec<_>>>()?;
-    if steps.is_empty() { Err(node.expected("a path, such as [spec, replicas]")) } else { Ok(Path(steps)) }
+    let steps = node.list()?;
+    match steps.len() {
+        0 => Err(node.expected("a path, such as [spec, replicas]")),
+        1..=MOST_STEPS => steps.iter().map(step).collect::<Result<Vec<_>>>().map(Path),
+        _ => Err(node.expected(&format!("a path of at most {MOST_STEPS} steps"))),
+    }
 }
 
 fn step(node: &Node) -> Result<Step> {
@@ -250,12 +257,14 @@ mod tests {
 
     #[test]
     fn errors_name_the_place() {
+        let endless = format!("ownershipLabelRules: [{{path: [{}a]}}]", "a, ".repeat(MOST_STEPS));
         for (rules, message) in [
             ("rebaseRules: [{path: [a], type: move}]", "rebaseRules[0].type: expected copy or remove"),
             ("rebaseRules: [{type: copy}]", "rebaseRules[0]: expected exactly one of"),
             ("rebaseRules: [{ytt: {other: {}}}]", "rebaseRules[0].ytt: expected overlayContractV1"),
             ("waitRules: [{resourceMatchers: [{}]}]", "waitRules[0].resourceMatchers[0]: expected a matcher"),
             ("diffMaskRules: [{path: [a, 1]}]", "diffMaskRules[0].path[1]: expected a key"),
+            (endless.as_str(), "ownershipLabelRules[0].path: expected a path of at most 100 steps"),
             ("minimumRequiredVersion: v0.1.0", "minimumRequiredVersion: expected a version"),
             ("minimumRequiredVersion: 0.99.0", "the package needs kapp 0.99.0"),
         ] {
