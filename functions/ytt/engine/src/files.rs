@@ -2,6 +2,9 @@
 
 use pkgfn_starlark::{Error, Result, bail};
 
+/// The longest path that a mark may give, in bytes. Each file that it matches gets a copy, which no other limit counts.
+const LONGEST_PATH: usize = 4096;
+
 /// A file in memory.
 #[derive(Clone)]
 pub struct File {
@@ -72,6 +75,7 @@ impl Marked {
 
     fn mark(&mut self, key: &str, value: &str) -> Result<()> {
         match (key, value) {
+            ("path", path) if path.len() > LONGEST_PATH => bail!("the new path has more than {LONGEST_PATH} bytes"),
             ("path", path) => self.file.path = path.into(),
             ("for-output", "true") => self.output = Some(true),
             ("exclusive-for-output", "true") => self.exclusive = true,

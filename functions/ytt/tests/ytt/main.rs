@@ -58,6 +58,9 @@ async fn bad_paths_are_errors() {
         let text = error(trial(json!({"paths": [path]})).file("config/a.yml", "a")).await;
         assert!(text.contains(reason), "{text}");
     }
+    let mark = format!("a.yml:path={}a.yml", "d/".repeat(2048));
+    let text = error(trial(json!({"fileMarks": [mark]})).file("a.yml", "a")).await;
+    assert!(text.contains("more than 4096 bytes"), "{text}");
 }
 
 #[tokio::test]
