@@ -1,9 +1,12 @@
 """The function's logic. Its Git and OCI sources are tested against real servers in tests/e2e/kcl.rs."""
 
+import io
 import subprocess
 import sys
+import tarfile
 
 import pytest
+from pkgfn_kcl import source
 from pkgfn_kcl.function import FUNCTION
 from pkgfn_sdk import Failure, File
 from pkgfn_sdk.testing import call
@@ -69,6 +72,25 @@ def test_the_fetched_tree_holds_the_program_and_its_dependencies():
 def test_mistakes_are_explained(options, message):
     with pytest.raises(Failure, match=message):
         render(options)
+
+
+def test_hard_links_and_all_layers_count_towards_the_size_of_a_source(monkeypatch):
+    def layer(links):
+        archive, file = io.BytesIO(), tarfile.TarInfo("file")
+        file.size = 4000
+        with tarfile.open(fileobj=archive, mode="w") as members:
+            members.addfile(file, io.BytesIO(bytes(file.size)))
+            for index in range(links):
+                link = tarfile.TarInfo(f"link{index}")
+                link.type, link.linkname = tarfile.LNKTYPE, "file"
+                members.addfile(link)
+        return archive.getvalue()
+
+    monkeypatch.setattr(source, "MAX_SOURCE_BYTES", 10_000)
+    assert source._unpack([layer(1)])["link0"] == File(bytes(4000))
+    for layers in ([layer(2)], [layer(0)] * 3):
+        with pytest.raises(Failure, match="unpacks to more than"):
+            source._unpack(layers)
 
 
 def test_a_program_sees_only_its_own_files_and_no_environment(tmp_path, monkeypatch):

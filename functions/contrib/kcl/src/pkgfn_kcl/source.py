@@ -19,10 +19,10 @@ def write(request: Request, folder: Path) -> None:
     if "inline" in options:
         tree: Tree = {"main.k": File(options["inline"].encode())}
     elif "git" in options:
-        tree = _unpack(_git_archive(request, options["git"], folder.with_name("git")))
+        tree = _unpack([_git_archive(request, options["git"], folder.with_name("git"))])
     elif "oci" in options:
         layers = registry.pull(request, options["oci"]["image"], _secret(request, options["oci"]), MAX_SOURCE_BYTES)
-        tree = {path: entry for layer in layers for path, entry in _unpack(layer).items()}
+        tree = _unpack(layers)
     else:
         tree = request.tree
     write_tree(tree, folder)
@@ -63,19 +63,25 @@ def _git_archive(request: Request, source: dict[str, Any], folder: Path) -> byte
     return git("archive", "--format=tar.gz", "FETCH_HEAD")
 
 
-def _unpack(archive: bytes) -> Tree:
+def _unpack(archives: list[bytes]) -> Tree:
+    """One tree, in which a later archive's files replace an earlier one's."""
     tree: Tree = {}
     size = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(archive)) as members:
-            for member in members:
-                size += member.size + tarfile.BLOCKSIZE
-                if size > MAX_SOURCE_BYTES:
-                    raise Failure(f"the source unpacks to more than {MAX_SOURCE_BYTES >> 20} MiB")
-                if member.issym():
-                    tree[clean_path(member.name)] = Link(member.linkname)
-                elif content := members.extractfile(member):
-                    tree[clean_path(member.name)] = File(content.read())
+        for archive in archives:
+            with tarfile.open(fileobj=io.BytesIO(archive)) as members:
+                for member in members:
+                    # A hard link states no size, but is written as a copy of its target.
+                    linked = tree[clean_path(member.linkname)] if member.islnk() else None
+                    size += tarfile.BLOCKSIZE + (len(linked.data) if isinstance(linked, File) else member.size)
+                    if size > MAX_SOURCE_BYTES:
+                        raise Failure(f"the source unpacks to more than {MAX_SOURCE_BYTES >> 20} MiB")
+                    if linked:
+                        tree[clean_path(member.name)] = linked
+                    elif member.issym():
+                        tree[clean_path(member.name)] = Link(member.linkname)
+                    elif content := members.extractfile(member):
+                        tree[clean_path(member.name)] = File(content.read())
     except (tarfile.TarError, EOFError, KeyError, OSError) as error:
         raise Failure(f"the source is not a whole tar archive: {error}") from None
     return tree
