@@ -62,13 +62,14 @@ impl Chart<'_> {
         }
         let url = index_url.join(&release.url).map_err(Error::new).and_then(|url| parse_url(url.as_str()));
         let mut url = url.context(format_args!("{shown}: the URL of {name} {}", release.version))?;
-        // A token in the repository's query goes with a relative URL.
-        if !release.url.contains("://") && repository.query().is_some() {
+        let same_origin = url.origin() == repository.origin();
+        // A token in the repository's query goes with a relative URL, but `//HOST/PATH` is one too.
+        if same_origin && !release.url.contains("://") && repository.query().is_some() {
             url.set_query(repository.query());
         }
         // Some repositories put other text there.
         let digest = parse_checksum(&release.digest).unwrap_or_default();
-        let secret = if url.origin() == repository.origin() { secret } else { Secret::default() };
+        let secret = if same_origin { secret } else { Secret::default() };
         self.download(url, digest, &secret).await
     }
 

@@ -88,6 +88,15 @@ async fn a_private_repository_is_checked_and_cached_by_digest() {
 }
 
 #[tokio::test]
+async fn a_token_in_the_repositorys_url_goes_to_no_other_host() {
+    let other = serving(tgz(&[("app/Chart.yaml", "version: 1.0.0")]));
+    let release = json!({"version": "1.0.0", "urls": [format!("//{}/app.tgz", other.host())]});
+    let index = serving(json!({"entries": {"app": [release]}}).to_string());
+    step(chart(&index.url("/charts?token=hunter2"), "")).fetch().await.unwrap();
+    assert_eq!(other.take_requests()[0].path, "/app.tgz");
+}
+
+#[tokio::test]
 async fn a_chart_comes_from_a_registry() {
     let (Some(folder), Some(registry)) = (charts(), Registry::secure()) else { return };
     for version in ["1.2.3", "1.4.0+build.1"] {
