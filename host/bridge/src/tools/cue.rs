@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::template::Job;
 use crate::bridge::Command;
-use crate::files;
+use crate::files::{self, Scope};
 use crate::flags::{Form, unknown_form};
 
 const FORM: Form = Form { valued: &["--out", "--path", "--expression"], switches: &[] };
@@ -17,15 +17,9 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     let (["export", inputs @ ..], Some("yaml")) = (flags.words.as_slice(), flags.last("--out")) else {
         return Err(unknown_form("cue export --out yaml PATH..."));
     };
-    // kapp-controller passes an App's `paths` as they are written, so any other absolute one stays in the tree.
     let root = command.scope.find(".")?;
-    let is_values = |input: &&str| {
-        let path = Path::new(input);
-        let is_fetched = || command.scope.find(path).is_ok_and(|real| real.starts_with(&root));
-        path.is_absolute()
-            && (path.parent().is_some_and(|folder| files::is_named(folder, files::VALUES)) || is_fetched())
-    };
-    let (values, paths): (Vec<_>, Vec<_>) = inputs.iter().copied().partition(is_values);
+    let (values, paths): (Vec<_>, Vec<_>) =
+        inputs.iter().copied().partition(|input| is_values(command.scope, &root, Path::new(input)));
     let mut job = Job::new(command)?;
     job.tree = command.scope.tree(&root)?;
     job.add_values(&values)?;
@@ -35,4 +29,32 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         "outputExpression": flags.last("--expression").unwrap_or_default(),
     }))
     .await
+}
+
+/// kapp-controller passes an App's `paths` as they are written, so any other absolute one stays in the tree. A tenant
+/// can give a link any name, so only a path's real place counts.
+fn is_values(scope: Scope<'_>, root: &Path, path: &Path) -> bool {
+    let is_given = |real: &Path| real.parent().is_some_and(|folder| files::is_named(folder, files::VALUES));
+    path.is_absolute() && scope.find(path).is_ok_and(|real| real.starts_with(root) || is_given(&real))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_link_cannot_pass_for_the_folder_of_values() {
+        let work = tempfile::tempdir().unwrap();
+        let work = work.path().canonicalize().unwrap();
+        let (root, given) = (work.join("fetched"), work.join(files::VALUES));
+        fs::create_dir(&root).unwrap();
+        fs::create_dir(&given).unwrap();
+        fs::write(given.join("a.yml"), "a: 1").unwrap();
+        std::os::unix::fs::symlink(".", root.join(files::VALUES)).unwrap();
+        let scope = Scope { folder: &root, limit: None };
+        assert!(is_values(scope, &root, &given.join("a.yml")));
+        assert!(!is_values(scope, &root, &root.join(files::VALUES).join("..")));
+    }
 }
