@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use kube::config::KubeConfigOptions;
-use pkgfn_sdk::{ClusterAccess, Result, ResultExt};
+use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt};
 use sha2::{Digest, Sha256};
 
 use crate::{Trust, parse};
@@ -61,8 +61,7 @@ impl Pool {
             &config.tls_server_name,
         );
         let cluster = Sha256::digest(format!("{server:?}")).into();
-        let client = kube::Client::try_from(config).context("using the kubeconfig")?;
-        let connection = Connection { client, credential, cluster };
+        let connection = Connection { client: client(config).context("using the kubeconfig")?, credential, cluster };
 
         let mut connections = self.lock();
         connections.retain(|_, (used, _)| used.elapsed() < IDLE_TIME);
@@ -76,5 +75,28 @@ impl Pool {
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Fingerprint, (Instant, Connection)>> {
         self.connections.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn client(config: kube::Config) -> Result<kube::Client> {
+    kube::Client::try_from(config).map_err(|error| match error {
+        // Their own messages quote the proxy's URL, with any password in it.
+        kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => {
+            Error::new("the proxy's URL must start with http:// or https://")
+        }
+        error => Error::from(error),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_proxy_is_not_quoted() {
+        let mut config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        config.proxy_url = Some("socks4://me:hunter2@127.0.0.1:1".parse().unwrap());
+        let error = client(config).map(drop).unwrap_err().to_string();
+        assert!(error.contains("proxy") && !error.contains("hunter2"), "{error}");
     }
 }
