@@ -3,10 +3,13 @@
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from grpc_tools import protoc
 from pkgfn_sdk import Failure, File, Function, Link, Request, dump_documents, load_documents, write_tree
+from pkgfn_sdk.proto import message
+from pkgfn_sdk.services import Services
 from pkgfn_sdk.slots import Slots
 
 SDK = Path(__file__).parents[1]
@@ -89,3 +92,11 @@ def test_a_program_is_killed_when_its_call_ends(tmp_path):
         request.run([sys.executable, "-c", program], folder=tmp_path)
     with pytest.raises(ProcessLookupError):
         os.kill(int(marker.read_text()), 0)
+
+
+def test_a_handler_that_exits_fails_its_call():
+    services = Services(Function("a", "1", {}, template=lambda _: sys.exit(1)), max_calls=1, max_call_seconds=5)
+    context = SimpleNamespace(is_active=lambda: True)
+    parts = [message("TemplateRequest")(call={"step": "a"}), message("TemplateRequest")(end={})]
+    [outcome] = services.call("template", parts, context)
+    assert outcome["failure"]["problems"][0]["message"] == "the function crashed"

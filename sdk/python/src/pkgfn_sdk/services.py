@@ -107,7 +107,7 @@ class Services:
             parts = [{"observe": {"queries": [dataclasses.asdict(query) for query in wanted.queries]}}]
         except Failure as failure:
             parts = [{"failure": {"problems": failure.problems}}]
-        except Exception:
+        except BaseException:
             # Its text may hold the request's data, so it stays in the server's own log.
             log.exception("%s crashed", request.call.step)
             parts = [{"failure": {"problems": CRASHED.problems}}]
