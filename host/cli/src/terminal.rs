@@ -51,7 +51,8 @@ impl Terminal {
         let mut state = self.lock();
         (state.show, state.saw_changes) = (show, false);
         if show != Changes::Hidden {
-            state.out(&format!("{}\n", style(format!("App {}/{}", app.metadata.namespace, app.metadata.name)).bold()));
+            let heading = printable(&format!("App {}/{}", app.metadata.namespace, app.metadata.name));
+            state.out(&format!("{}\n", style(heading).bold()));
         }
     }
 
@@ -83,6 +84,7 @@ impl Progress for Terminal {
         if !matches!(update, Update::Event(Event::Change(_) | Event::Resource(_))) {
             state.print_tables();
         }
+        let name = || printable(&step.to_string());
         match update {
             Update::Started if self.is_drawn => state.spinner = Some(spinner(step)),
             Update::Started | Update::Event(Event::Record(_)) => {}
@@ -93,7 +95,7 @@ impl Progress for Terminal {
             Update::Event(Event::Resource(resource)) => state.resources.push(resource),
             Update::Event(Event::Log(log)) if log.level() == Level::Warning => {
                 let label = style("warning:").for_stderr().yellow().bold();
-                state.err(&format!("{label} {step}: {}", printable(&log.message)));
+                state.err(&format!("{label} {}: {}", name(), printable(&log.message)));
             }
             Update::Event(Event::Log(log)) => state.err(&printable(&log.message)),
             Update::Condition(condition) => {
@@ -105,13 +107,13 @@ impl Progress for Terminal {
             }
             Update::Fetched(fetched) if fetched.revision.is_empty() => {}
             Update::Fetched(fetched) if self.is_drawn => state.revision = format!(" {}", printable(&fetched.revision)),
-            Update::Fetched(fetched) => state.err(&format!("{step}: {}", printable(&fetched.revision))),
+            Update::Fetched(fetched) => state.err(&format!("{}: {}", name(), printable(&fetched.revision))),
             Update::Finished | Update::Failed => {
                 let Some(spinner) = state.spinner.take() else { return };
                 spinner.finish_and_clear();
                 let mark = if matches!(update, Update::Failed) { style("✗").red() } else { style("✓").green() };
                 let detail = format!("{} {:.2}s", mem::take(&mut state.revision), spinner.elapsed().as_secs_f32());
-                state.err(&format!("{} {step}{}", mark.for_stderr(), style(detail).for_stderr().dim()));
+                state.err(&format!("{} {}{}", mark.for_stderr(), name(), style(detail).for_stderr().dim()));
             }
         }
     }
