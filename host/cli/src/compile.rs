@@ -98,6 +98,5 @@ fn lock_images(path: &Path, steps: &[Step]) -> Result<()> {
     };
     let mut lock = ImagesLock::parse(&path.display().to_string(), &text)?;
     lock.add_steps(steps)?;
-    path.parent().map(fs::create_dir_all).transpose()?;
-    fs::write(path, lock.text()).with_context(|| format!("writing {}", path.display()))
+    pkgfn_authoring::replace_file(path, lock.text().as_bytes())
 }
