@@ -93,7 +93,9 @@ impl Surroundings {
 
     pub(crate) async fn cluster_facts(&self) -> Result<ClusterFacts> {
         let mut facts = self.facts.clone();
-        if let Some(destination) = &self.destination {
+        if let Some(destination) = &self.destination
+            && (facts.kubernetes_version.is_empty() || facts.group_versions.is_empty())
+        {
             let live = destination.cluster.facts().await?;
             if facts.kubernetes_version.is_empty() {
                 facts.kubernetes_version = live.kubernetes_version;
