@@ -87,7 +87,7 @@ impl Cluster {
 }
 
 /// The path of a kind of the core group in a namespace.
-pub fn core_path(namespace: &str, plural: &str) -> Result<String> {
+fn core_path(namespace: &str, plural: &str) -> Result<String> {
     Ok(format!("/api/v1/namespaces/{}/{plural}", segment(namespace)?))
 }
 

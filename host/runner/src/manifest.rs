@@ -16,7 +16,8 @@ use pkgfn_sdk::{Error, Result};
 pub use references::{References, reference_from_json};
 use schema::{AppSpec, InstallSpec, Manifest, PackageFunctionSpec, PackageSpec};
 pub use stages::steps_of;
-pub use step::{parse_duration, parse_step};
+pub use step::parse_duration;
+use step::parse_step;
 
 use crate::Origin;
 

@@ -9,7 +9,8 @@ pub use deploy::Action;
 use futures::future::BoxFuture;
 use pkgfn_sdk::client::Host;
 use pkgfn_sdk::{Error, Event, Query, Result, Stage};
-pub use ready::{ReadyStep, check as check_step};
+use ready::ReadyStep;
+pub use ready::check as check_step;
 use serde_json::Value;
 pub use template::Rendering;
 
@@ -61,7 +62,7 @@ impl<'a> Pipeline<'a> {
     }
 
     /// The steps of a stage that is going to run.
-    pub fn stage(&self, stage: Stage) -> impl Iterator<Item = &ReadyStep<'a>> {
+    fn stage(&self, stage: Stage) -> impl Iterator<Item = &ReadyStep<'a>> {
         self.steps.iter().filter(move |ready| ready.step.stage == stage)
     }
 
