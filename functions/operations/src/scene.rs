@@ -66,7 +66,8 @@ impl<'a> Scene<'a> {
 
     /// Where the applier puts a resource that is rendered with this namespace.
     pub fn live_namespace<'b>(&'b self, rendered: &'b str) -> &'b str {
-        let mapped = self.options.map_ns.iter().filter_map(|entry| entry.split_once('='));
+        let pairs = self.options.map_ns.iter().flat_map(|entry| entry.split(','));
+        let mapped = pairs.filter_map(|pair| pair.split_once('='));
         let mapped = mapped.filter(|(from, _)| *from == rendered).map(|(_, to)| to).next_back();
         self.options.into_ns.as_deref().filter(|name| !name.is_empty()).or(mapped).unwrap_or(rendered)
     }

@@ -76,6 +76,17 @@ async fn the_applier_can_create_a_job_only_while_it_has_never_run() {
 }
 
 #[tokio::test]
+async fn an_entry_of_map_ns_may_hold_several_pairs_as_the_appliers_may() {
+    let mut step = Step::due(run_job());
+    step.options["mapNs"] = json!(["a=b,here=there"]);
+    step.rendered[0]["metadata"]["namespace"] = "here".into();
+    step.pass(1).await;
+    step.end_job("Complete");
+    step.live[0]["metadata"]["namespace"] = "there".into();
+    assert_starts(&step.pass(2).await, "Succeeded");
+}
+
+#[tokio::test]
 async fn a_retry_does_not_repeat_a_job_that_has_completed() {
     let phase = |name| json!({"name": name, "runJob": {"name": "work"}});
     let mut step = Step::due(json!([phase("first"), phase("second")]));
