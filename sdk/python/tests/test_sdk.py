@@ -98,5 +98,5 @@ def test_a_handler_that_exits_fails_its_call():
     services = Services(Function("a", "1", {}, template=lambda _: sys.exit(1)), max_calls=1, max_call_seconds=5)
     context = SimpleNamespace(is_active=lambda: True)
     parts = [message("TemplateRequest")(call={"step": "a"}), message("TemplateRequest")(end={})]
-    [outcome] = services.call("template", parts, context)
+    [outcome] = services.call("template", iter(parts), context)
     assert outcome["failure"]["problems"][0]["message"] == "the function crashed"
