@@ -13,7 +13,6 @@ import os
 import re
 import secrets
 import shutil
-import socket
 import ssl
 import statistics
 import subprocess
@@ -24,6 +23,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from loopback import free_port
 
 WAIT_RULE = {
     "apiVersion": "kapp.k14s.io/v1alpha1",
@@ -52,11 +53,6 @@ class Sample:
     wall_ms: float
     requests: float
     writes: float
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def write_kubeconfig(path: Path, url: str, certificate: Path, token: str) -> None:

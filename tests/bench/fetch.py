@@ -23,6 +23,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from loopback import free_port
+
 MIB = 1 << 20
 
 
@@ -78,8 +80,7 @@ def crane(*arguments: str) -> str:
 
 @contextmanager
 def registry() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = probe.getsockname()
+    address = ("127.0.0.1", free_port())
     host = f"127.0.0.1:{address[1]}"
     with subprocess.Popen(["crane", "registry", "serve", "--address", host], stderr=subprocess.DEVNULL) as server:
         try:
