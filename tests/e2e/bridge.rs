@@ -1,7 +1,7 @@
 //! The bridge, by replaying the commands that kapp-controller and kctrl run.
 
 mod functions;
-mod host;
+pub mod host;
 mod markers;
-mod replay;
+pub mod replay;
 mod tools;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, UnixStream};
+use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -21,24 +21,44 @@ use crate::{Bridge, Invocation, Output};
 
 const ALIVE_PERIOD: Duration = Duration::from_secs(15);
 const REQUEST_TIME: Duration = Duration::from_secs(60);
+/// Less than a Pod's default grace period.
+const GRACE_TIME: Duration = Duration::from_secs(25);
 
-/// Answers on a socket that only this user can use. Dropping the future cancels all running commands.
-pub async fn serve(bridge: Bridge, socket: &Path, metrics_address: Option<SocketAddr>) -> Result<()> {
+/// Answers on a socket that only this user can use, until `stop`. Then it lets running commands finish.
+pub async fn serve(
+    bridge: Bridge,
+    socket: &Path,
+    metrics_address: Option<SocketAddr>,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
     let bridge = Arc::new(bridge);
     let listener =
         pkgfn_sdk::bind_socket(socket).await.with_context(|| format!("listening on {}", socket.display()))?;
-    let mut tasks = JoinSet::new();
+    let (mut scrapes, mut commands) = (JoinSet::new(), JoinSet::new());
     if let Some(address) = metrics_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
         tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-        tasks.spawn(metrics::serve(listener, bridge.metrics.clone()));
+        scrapes.spawn(metrics::serve(listener, bridge.metrics.clone()));
     }
     tracing::info!("the host is listening on unix:{}", socket.display());
+    tokio::select! {
+        () = accept(&listener, &bridge, &mut commands) => {}
+        () = stop => tracing::info!("stopping"),
+    }
+    // The socket's file stays, so that a bridge waits for the next host and does not use its embedded functions.
+    drop(listener);
+    if tokio::time::timeout(GRACE_TIME, async { while commands.join_next().await.is_some() {} }).await.is_err() {
+        tracing::warn!("cancelling the commands that are still running");
+    }
+    Ok(())
+}
+
+async fn accept(listener: &UnixListener, bridge: &Arc<Bridge>, commands: &mut JoinSet<()>) {
     loop {
         match listener.accept().await {
             Ok((connection, _)) => {
                 let bridge = bridge.clone();
-                tasks.spawn(async {
+                commands.spawn(async {
                     if let Err(error) = answer(bridge, connection).await {
                         tracing::warn!("a bridge process got no answer: {error}");
                     }
@@ -49,7 +69,7 @@ pub async fn serve(bridge: Bridge, socket: &Path, metrics_address: Option<Socket
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-        while tasks.try_join_next().is_some() {}
+        while commands.try_join_next().is_some() {}
     }
 }
 

@@ -9,7 +9,6 @@ use pkgfn_controller::DEFAULT_NAMESPACE;
 use pkgfn_controller::controller::{self, Settings};
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_sdk::{Result, ResultExt};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::arguments::duration;
 use crate::inputs;
@@ -43,10 +42,7 @@ pub async fn run(arguments: ControllerArguments) -> Result<()> {
     } else {
         Pool::new(Trust::Local).connect(&inputs::kubeconfig(kubeconfig.as_deref(), None)?.0).await?.client
     };
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stop = async {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    };
+    let stop = pkgfn_sdk::stop_signal()?;
     controller::run(client, Settings { namespace, certificate_lifetime, idle_time }, Box::pin(stop)).await
 }
 

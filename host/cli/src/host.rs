@@ -54,6 +54,7 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
         return Err(Error::new("the host listens only on a socket").help("pass --listen unix:PATH"));
     };
     tracing_subscriber::fmt().with_max_level(arguments.log).with_target(false).with_writer(std::io::stderr).init();
+    let stop = pkgfn_sdk::stop_signal()?;
     let login = match &arguments.kubeconfig {
         Some(path) => Login::Given(inputs::kubeconfig(Some(path), None)?.0),
         None => Login::Pod,
@@ -80,7 +81,7 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
     let home = arguments.system_namespace.map(|namespace| Home::new(login, namespace));
     let bridge = Bridge::new(functions, embedded, Trust::Shared).with_home(home);
     let bridge = bridge.with_settle_time(arguments.settle_timeout).within(&arguments.work_dir)?;
-    pkgfn_bridge::host::serve(bridge, socket, arguments.metrics_address).await
+    pkgfn_bridge::host::serve(bridge, socket, arguments.metrics_address, stop).await
 }
 
 async fn cluster_directory(arguments: &HostArguments, login: &Login) -> Result<Option<ClusterDirectory>> {

@@ -25,7 +25,6 @@ use arguments::{Arguments, Command, FunctionCommand};
 use clap::Parser;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Templating allocates many small nodes, which the system's allocator is slow at.
 #[global_allocator]
@@ -44,10 +43,9 @@ fn run_as_named() -> ExitCode {
         return bridge::stand_in(tool);
     }
     let result = match Arguments::parse().command {
-        // It handles signals itself, to give up the lead.
-        command @ Command::Controller(_) => block_on(Builder::new_multi_thread().worker_threads(2), run(command)),
-        command @ Command::Host(_) => {
-            block_on(Builder::new_multi_thread().worker_threads(2), until_interrupted(run(command)))
+        // These handle signals themselves, to give up the lead or to finish their work.
+        command @ (Command::Controller(_) | Command::Host(_)) => {
+            block_on(Builder::new_multi_thread().worker_threads(2), run(command))
         }
         command => run_until_interrupted(run(command)),
     };
@@ -90,11 +88,10 @@ fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 /// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
 async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = pkgfn_sdk::stop_signal()?;
     tokio::select! {
         result = work => result,
-        _ = interrupt.recv() => Err(Error::new("interrupted")),
-        _ = terminate.recv() => Err(Error::new("terminated")),
+        () = stop => Err(Error::new("interrupted")),
     }
 }
 

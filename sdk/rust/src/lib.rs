@@ -29,6 +29,7 @@ pub use pkgfn_proto as proto;
 pub use proto::{App, Change, ClusterAccess, Condition, Network, Query, Resource, ResourceId, Stage, Target};
 pub use server::{
     Listen, ServerFlags, bind_socket, serve, serve_deploy, serve_fetch, serve_template, serve_until, serve_with,
+    stop_signal,
 };
 pub use stage::deploy::{Deploy, DeployRequest, Deployed};
 pub use stage::fetch::{Fetch, FetchRequest, Fetched};

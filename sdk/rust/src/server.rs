@@ -106,11 +106,7 @@ pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCod
             println!("{:#}", crate::client::Description::new(function.describe())?.to_json());
             return Ok(());
         }
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let stop = async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        };
-        serve_until(function, &command.server, stop).await
+        serve_until(function, &command.server, stop_signal()?).await
     };
     let result = tokio::runtime::Runtime::new().context("starting the runtime").and_then(|runtime| {
         let result = runtime.block_on(run);
@@ -125,6 +121,14 @@ pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCod
             ExitCode::FAILURE
         }
     }
+}
+
+/// Catches SIGTERM and SIGINT from now on, and gives a future that ends at the first.
+pub fn stop_signal() -> Result<impl Future<Output = ()> + Send> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
 }
 
 /// Serves a function, with health and reflection, until `stop`. Then it lets running calls finish.

@@ -77,14 +77,14 @@ impl Render for Mimic {
     }
 }
 
-/// Never answers. Its `file` is there for as long as the call runs.
+/// Answers only once its `file` is removed. The file is there for as long as the call runs.
 struct Hang;
 
 struct Present(PathBuf);
 
 impl Drop for Present {
     fn drop(&mut self) {
-        std::fs::remove_file(&self.0).unwrap();
+        std::fs::remove_file(&self.0).ok();
     }
 }
 
@@ -94,7 +94,10 @@ impl Template for Hang {
     async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
         let present = Present(request.options.file.unwrap());
         std::fs::write(&present.0, "")?;
-        std::future::pending().await
+        while present.0.exists() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        Ok(Documents::default())
     }
 }
 

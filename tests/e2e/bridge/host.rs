@@ -3,6 +3,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
 
 use pkgfn_fixture::{Cluster, FunctionServer, Process, free_port, wait_until};
 use serde_json::json;
@@ -26,16 +28,16 @@ spec:
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ";
 
-struct Hosted {
-    replay: Replay,
-    host: Process,
+pub struct Hosted {
+    pub replay: Replay,
+    pub host: Process,
     port: u16,
     _servers: (Vec<Served>, Vec<FunctionServer>),
 }
 
 impl Hosted {
     /// The host is found beside the sidecar's socket.
-    fn start(flags: &[&str]) -> Self {
+    pub fn start(flags: &[&str]) -> Self {
         let (replay, served, port) = (Replay::new(), functions::serve(), free_port());
         let (processes, built_ins): (Vec<_>, Vec<_>) =
             ["vendir", "ytt"].into_iter().map(|name| spawn_function(name, &replay.folder)).unzip();
@@ -48,7 +50,22 @@ impl Hosted {
         Self { replay, host, port, _servers: (served, processes) }
     }
 
-    fn metrics(&self) -> String {
+    /// A marker step whose call lasts for as long as a file is there.
+    fn hanging_step(&self) -> (Command, PathBuf) {
+        let running = self.replay.folder.join("running");
+        let step = json!({"function": {"ref": "hang", "options": {"file": running}}});
+        let marker = json!({"version": 1, "stage": "template", "steps": [step]});
+        let replay = &self.replay;
+        let root = replay.temporary("fetch-template-deploy", &[]);
+        let inline = replay.temporary("template-ytt-inline", &[("pkgfn/marker.yml", &marker.to_string())]);
+        let claims = format!("{}/a.yaml", replay.temporary("template-values", &[("a.yaml", "{}")]));
+        let mut ytt = replay
+            .tool("ytt", &["-f", &root, "-f", &inline, "--file-mark", "this step needs pkgfn in kapp-controller"]);
+        ytt.args(["--data-values-file", &root, "--data-values-file", &claims]);
+        (ytt, running)
+    }
+
+    pub fn metrics(&self) -> String {
         let (mut connection, mut text) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
         connection.write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
         connection.read_to_string(&mut text).unwrap();
@@ -88,16 +105,7 @@ fn the_host_reads_nothing_outside_its_work_folder() {
 #[test]
 fn a_killed_bridge_cancels_its_call_and_a_killed_host_fails_its_commands() {
     let mut hosted = Hosted::start(&[]);
-    let running = hosted.replay.folder.join("running");
-    let step = json!({"function": {"ref": "hang", "options": {"file": running}}});
-    let marker = json!({"version": 1, "stage": "template", "steps": [step]});
-    let replay = &hosted.replay;
-    let root = replay.temporary("fetch-template-deploy", &[]);
-    let inline = replay.temporary("template-ytt-inline", &[("pkgfn/marker.yml", &marker.to_string())]);
-    let claims = format!("{}/a.yaml", replay.temporary("template-values", &[("a.yaml", "{}")]));
-    let mut ytt =
-        replay.tool("ytt", &["-f", &root, "-f", &inline, "--file-mark", "this step needs pkgfn in kapp-controller"]);
-    ytt.args(["--data-values-file", &root, "--data-values-file", &claims]);
+    let (mut ytt, running) = hosted.hanging_step();
 
     let mut bridge = Process::spawn(&mut ytt);
     bridge.wait_until("the call", || running.exists());
@@ -110,6 +118,19 @@ fn a_killed_bridge_cancels_its_call_and_a_killed_host_fails_its_commands() {
     assert_eq!(bridge.wait().code(), Some(1));
     assert_has(&bridge.log(), &["host did not finish its answer"]);
     wait_until("the call to be cancelled", || !running.exists());
+}
+
+#[test]
+fn a_host_that_is_told_to_stop_finishes_its_commands() {
+    let mut hosted = Hosted::start(&[]);
+    let (mut ytt, running) = hosted.hanging_step();
+    let mut bridge = Process::spawn(&mut ytt);
+    bridge.wait_until("the call", || running.exists());
+    hosted.host.terminate();
+    wait_until("the host to begin stopping", || hosted.host.log().contains("stopping"));
+    std::fs::remove_file(running).unwrap();
+    assert!(bridge.wait().success(), "{}", bridge.log());
+    assert!(hosted.host.wait().success(), "{}", hosted.host.log());
 }
 
 #[test]
