@@ -6,6 +6,7 @@ use pkgfn_fixture::{Auth, Cluster, Folder, FunctionServer, Registry, RegistryOpt
 use pkgfn_fixture::{binary, free_port, program};
 use serde_json::{Value, json};
 
+use crate::bridge::host::Hosted;
 use crate::support::{app, assert_has, pkgfn_in};
 
 const MARKER: &str = "zq7MARKERzq7";
@@ -118,6 +119,11 @@ fn deploy_cases(server: &str) -> Vec<Case> {
     ]
 }
 
+fn leaks_in(place: &str, text: &str) -> Vec<String> {
+    let lines = text.lines().filter(|line| ENCODED.iter().chain([&MARKER]).any(|marker| line.contains(marker)));
+    lines.map(|line| format!("{place}: {line}")).collect()
+}
+
 #[test]
 fn no_output_or_log_has_a_planted_secret() {
     let Some(cluster) = Cluster::shared() else { return };
@@ -131,10 +137,7 @@ fn no_output_or_log_has_a_planted_secret() {
         FunctionServer::start(command.env_clear().envs([("PKGFN_LOG", "debug"), ("PKGFN_UNCONFINED", "true")]))
     });
     let mut leaks = Vec::new();
-    let mut search = |place: &str, text: &str| {
-        let lines = text.lines().filter(|line| ENCODED.iter().chain([&MARKER]).any(|marker| line.contains(marker)));
-        leaks.extend(lines.map(|line| format!("{place}: {line}")));
-    };
+    let mut search = |place: &str, text: &str| leaks.extend(leaks_in(place, text));
 
     let cases = [fetch_cases(&registry, &web), template_cases(), deploy_cases(&cluster.url())];
     for (index, Case { fetch, template, head, secret, shows }) in cases.into_iter().flatten().enumerate() {
@@ -159,5 +162,36 @@ fn no_output_or_log_has_a_planted_secret() {
 
     FUNCTIONS.iter().zip(&servers).for_each(|(name, server)| search(name, &server.process.log()));
     search("the app's records", &namespace.run(&["get", "configmaps,events", "-o", "yaml"]));
+    assert!(leaks.is_empty(), "{leaks:#?}");
+}
+
+/// An App's status has what its tools print, except the templates' output.
+#[test]
+fn no_status_or_metric_has_a_planted_secret() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let Some(registry) = Registry::with(RegistryOptions { tls: false, auth: Auth::Token }) else { return };
+    if ["git", "ssh"].iter().any(|name| program(name).is_none()) {
+        return;
+    }
+    let (namespace, web) = (cluster.namespace("status"), Web::start(|_| WebResponse::log_in()));
+    let (mut hosted, mut leaks) = (Hosted::start(&["--log=debug"]), Vec::new());
+
+    let cases = [fetch_cases(&registry, &web), template_cases(), deploy_cases(&cluster.url())];
+    // kapp-controller itself reads a remote cluster's Secret, and the other template functions word their own errors.
+    let cases = cases.into_iter().flatten().filter(|case| case.head.is_empty() && case.template["ytt"].is_object());
+    for (index, Case { fetch, template, secret, shows, .. }) in cases.enumerate() {
+        let deploy = json!({"kapp": {"rawOptions": ["--diff-changes=true"]}});
+        let spec = json!({"fetch": [fetch], "template": [template], "deploy": [deploy]});
+        let replay = &mut hosted.replay;
+        replay.secrets = json!({"s": secret});
+        let answer = replay.render(&spec).and_then(|yaml| replay.kapp("deploy", &spec, &namespace, &yaml));
+        let said = format!("case {index}: {}", answer.unwrap_or_else(|error| error));
+        assert_has(&said, &[shows.trim_start_matches("error: ").trim_end_matches(" 1")]);
+        leaks.extend(leaks_in("the status", &said));
+    }
+
+    let metrics = hosted.metrics();
+    assert_has(&metrics, &["errors_total{function=\"vendir\"", "errors_total{function=\"kapp\""]);
+    leaks.extend([leaks_in("the metrics", &metrics), leaks_in("the host's log", &hosted.host.log())].concat());
     assert!(leaks.is_empty(), "{leaks:#?}");
 }
