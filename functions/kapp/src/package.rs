@@ -14,7 +14,7 @@ use crate::config::{self, Config, Path};
 use crate::error::{Error, Result, error};
 use crate::keys;
 use crate::object::{AppLabel, Id, Object};
-use crate::value::{from_yaml, items, map_numbers, same, take, text};
+use crate::value::{from_yaml, items, map_numbers, same, text};
 
 /// An object that the app should have.
 pub struct Wanted {

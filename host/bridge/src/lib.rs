@@ -21,4 +21,4 @@ pub use bridge::{Bridge, Functions};
 pub use client::{forward, host_socket};
 pub use home::{Home, Login, pod_access};
 pub use invocation::{Invocation, Tool, is_under_kapp_controller};
-pub use output::Output;
+pub use output::{Output, Stream};

@@ -9,8 +9,10 @@ use pkgfn_sdk::{Bytes, Event, Result, ResultExt};
 
 /// One of a process's two outputs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stream {
+pub enum Stream {
+    /// The result.
     Stdout,
+    /// Progress and errors.
     Stderr,
 }
 
@@ -28,7 +30,8 @@ impl Output {
         })
     }
 
-    pub(crate) fn new(sink: impl Fn(Stream, Bytes) -> io::Result<()> + Send + Sync + 'static) -> Self {
+    /// Gives each piece to `sink`.
+    pub fn new(sink: impl Fn(Stream, Bytes) -> io::Result<()> + Send + Sync + 'static) -> Self {
         Self(Box::new(sink))
     }
 

@@ -2,10 +2,8 @@
 
 use pkgfn_fixture::archive::{tar, tgz, zip};
 use pkgfn_sdk::tree::Entry;
-use pkgfn_vendir::Limits;
+use pkgfn_vendir::Settings;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
-
-const LIMITS: Limits = Limits { max_size: 1 << 20, max_files: 100 };
 
 /// The same few trees in each format.
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -20,7 +18,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 /// Unpacks the input.
 pub fn check(input: &[u8]) -> bool {
-    let Ok(Some(tree)) = pkgfn_vendir::unpack(input, LIMITS) else { return false };
+    let mut limits = Settings::default().limits;
+    (limits.max_size, limits.max_files) = (1 << 20, 100);
+    let Ok(Some(tree)) = pkgfn_vendir::unpack(input, limits) else { return false };
     let (mut size, mut count) = (0, 0);
     for (path, entry) in tree.iter() {
         assert!(path.split('/').all(|part| !matches!(part, "" | "." | "..")) && !path.contains('\0'), "{path:?}");
@@ -35,6 +35,6 @@ pub fn check(input: &[u8]) -> bool {
         }
         count += 1;
     }
-    assert!(size <= LIMITS.max_size && count <= LIMITS.max_files);
+    assert!(size <= limits.max_size && count <= limits.max_files);
     true
 }
