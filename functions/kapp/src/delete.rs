@@ -22,6 +22,13 @@ pub async fn delete(call: Arc<Call>) -> Result<()> {
     let scope = Scope { everywhere: true, ..record.scope(&call, &Footprint::default()) };
     let Survey { objects, unread } =
         Survey::take(&call, &mut Catalog::fresh(&call).await?, &record.label(), &scope).await?;
+    // Only the record leads to the objects of these kinds, and a delete can remove it along with its namespace.
+    if !call.settings.ignore_failing_apis {
+        let kinds: Vec<String> = unread.iter().map(|kind| kind.kind.clone()).collect();
+        let heading = "nothing was deleted, because some of the app's kinds cannot be listed; let the account list \
+                       them, or leave their resources behind with --dangerous-ignore-failing-api-services=true";
+        Error::unless_empty(heading, &kinds)?;
+    }
     for kind in unread {
         call.output.warn(format_args!("cannot list {} resources, so none is deleted", kind.kind));
     }

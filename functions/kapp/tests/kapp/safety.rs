@@ -140,3 +140,23 @@ fn works_for_an_account_limited_to_one_namespace() {
     app.delete();
     assert_eq!(app.names("configmaps,services", ""), ["kube-root-ca.crt", "left"]);
 }
+
+#[test]
+fn a_delete_keeps_the_record_while_a_kind_cannot_be_listed() {
+    let mut app = app!();
+    app.deploy(&(config_map("one", "", "") + &object("Secret", "hidden", "", "")));
+    let account = app.namespace.service_account("remover");
+    let user = app.expand("system:serviceaccount:NS:remover");
+    app.namespace.run(&["create", "role", "remover", "--verb=get,list,create,update,delete", "--resource=configmaps"]);
+    app.namespace.run(&["create", "rolebinding", "remover", "--role=remover", "--user", &user]);
+    wait_until("the binding", || app.namespace.succeeds(&["auth", "can-i", "list", "configmaps", "--as", &user]));
+    app.act_as(&account);
+
+    assert_has(&app.try_delete().unwrap_err(), &["cannot be listed", "- Secret"]);
+    assert_eq!(app.names("configmaps", "k/is-app"), ["test.app"]);
+    assert_eq!(app.config_maps(), ["one"]);
+
+    app.options = json!({"delete": {"rawOptions": ["--dangerous-ignore-failing-api-services=true"]}});
+    app.delete();
+    assert_eq!(app.names("configmaps,secrets", ""), ["hidden", "kube-root-ca.crt"]);
+}
