@@ -62,6 +62,7 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
         return Err(Error::new("the step must come before the applier"));
     }
     let (scene, mut state, operations) = (Scene::new(request)?, read_state(request)?, &request.options.operations);
+    check_none_is_dropped(&state, operations)?;
     // In one round, since a host allows few.
     let fields = operations.iter().filter_map(|operation| operation.trigger.observed.as_ref());
     scene.context.observe_all(&fields.map(|field| field.query(&scene)).collect::<Vec<_>>())?;
@@ -102,6 +103,19 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
         scene.context.report.warn(format_args!("operation `{}`: {warning}", operation.name));
     }
     Ok(deployed)
+}
+
+/// Only an operation's options say what its run holds. Without them the applier would bring everything back, and prune
+/// the Job that is running.
+fn check_none_is_dropped(state: &State, operations: &[Operation]) -> Result<()> {
+    Error::check(state.operations.iter().filter_map(|(name, record)| {
+        let run = record.active().filter(|run| run.is_busy() || !run.held.is_empty() || !run.replicas.is_empty())?;
+        let is_dropped = operations.iter().all(|operation| operation.name != *name);
+        is_dropped.then(|| {
+            Error::new(format!("operation `{name}` is in phase `{}`, but is no longer in the options", run.phase))
+                .help("put it back until its run has ended or is abandoned; then remove or rename it")
+        })
+    }))
 }
 
 /// Moves on the first operation that `is_its_turn` picks.

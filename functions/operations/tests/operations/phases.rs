@@ -137,3 +137,33 @@ async fn nothing_is_taken_down_unless_every_phase_can_work() {
     );
     assert_eq!(error.problems()[0].help, "did you mean `web`?");
 }
+
+#[tokio::test]
+async fn an_operation_cannot_be_renamed_while_its_job_runs() {
+    let mut step = Step::due(run_job());
+    step.pass(1).await;
+    step.end_job("Complete");
+    let end = step.live[0]["status"].take();
+    step.live[0]["spec"]["suspend"] = false.into();
+    assert!(step.pass(2).await.contains("runs"));
+
+    step.options["operations"][0]["name"] = "other".into();
+    let error = step.try_pass(1).await.unwrap_err().to_string();
+    assert_starts(&error, "operation `op` is in phase `work`, but is no longer in the options");
+
+    step.options["operations"][0]["name"] = "op".into();
+    step.live[0]["status"] = end;
+    assert_starts(&step.pass(1).await, "Succeeded");
+    step.options["operations"][0]["name"] = "other".into();
+    assert_starts(&step.pass(1).await, "Running");
+}
+
+#[tokio::test]
+async fn an_operation_cannot_be_renamed_while_it_holds_something() {
+    let mut step = Step::due(json!([{"name": "stop", "leaveOut": [{"kind": "Deployment"}]}]));
+    step.rendered.push(web(Value::Null));
+    step.live.push(web(Value::Null));
+    assert_starts(&step.pass(1).await, "Running: phase `stop`");
+    step.options["operations"][0]["name"] = "other".into();
+    assert_starts(&step.try_pass(1).await.unwrap_err().to_string(), "operation `op` is in phase `stop`");
+}
