@@ -74,6 +74,36 @@ def test_mistakes_are_explained(options, message):
         render(options)
 
 
+@pytest.mark.parametrize(
+    ("expression", "shown"),
+    [
+        ("_p.values.password", "<value>"),
+        ("_p.values.pin", "<value>"),
+        ("_p.documents[0].stringData.key", "<value>"),
+        ("_p.observed.live[0].data.key", "<value>"),
+        ("base64.decode(_p.observed.live[0].data.key)", "<value>"),
+        ("_p.observed.live[0].metadata.name", "login"),
+    ],
+)
+def test_values_and_secrets_stay_out_of_errors_and_prints(expression, shown):
+    def secret(**fields):
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, **fields}
+
+    program = f'import base64\n_p = option("params")\n_said = "got " + str({expression})\nprint(_said)\n'
+    options = {"observe": {"live": {"apiVersion": "v1", "kind": "Secret", "name": "login"}}}
+    logs = []
+    fields = {
+        "values": [("v.yml", b"{password: hunter2, pin: 4711, replicas: 5}")],
+        "documents": [secret(stringData={"key": "a long pass phrase"})],
+        "observed": [secret(data={"key": "c3dvcmRmaXNo"})],
+        "report": lambda log: logs.append(log["message"]),
+    }
+    render({**options, "inline": program + "items = []"}, **fields)
+    assert logs == [f"got {shown}"]
+    with pytest.raises(Failure, match=f"(?s)main.k:5.*got {shown}"):
+        render({**options, "inline": program + "assert False, _said"}, **fields)
+
+
 def test_hard_links_and_all_layers_count_towards_the_size_of_a_source(monkeypatch):
     def layer(links):
         archive, file = io.BytesIO(), tarfile.TarInfo("file")
