@@ -8,7 +8,7 @@ import tarfile
 import pytest
 from pkgfn_kcl import source
 from pkgfn_kcl.function import FUNCTION
-from pkgfn_sdk import Failure, File
+from pkgfn_sdk import Failure, File, Request
 from pkgfn_sdk.testing import call
 
 
@@ -102,6 +102,13 @@ def test_values_and_secrets_stay_out_of_errors_and_prints(expression, shown):
     assert logs == [f"got {shown}"]
     with pytest.raises(Failure, match=f"(?s)main.k:5.*got {shown}"):
         render({**options, "inline": program + "assert False, _said"}, **fields)
+
+
+def test_a_git_password_is_not_sent_over_plain_http(monkeypatch):
+    monkeypatch.setattr(Request, "run", lambda *_, **__: pytest.fail("git was run"))
+    options = {"git": {"url": "http://127.0.0.1/a", "secretRef": {"name": "login"}}}
+    with pytest.raises(Failure, match="Secret `login` is sent only to an https:// URL"):
+        render(options, secrets={"login": {"username": b"ada", "password": b"hunter2"}})
 
 
 def test_hard_links_and_all_layers_count_towards_the_size_of_a_source(monkeypatch):

@@ -37,6 +37,8 @@ def _git_archive(request: Request, source: dict[str, Any], folder: Path) -> byte
     network, secret = request.call.network, _secret(request, source)
     settings = {"http.followRedirects": "false"} if secret else {}
     if secret:
+        if not source["url"].startswith("https://"):
+            raise Failure(f"the password in Secret `{source['secretRef']['name']}` is sent only to an https:// URL")
         login = base64.b64encode(secret.get("username", b"") + b":" + secret.get("password", b"")).decode()
         settings["http.extraHeader"] = f"Authorization: Basic {login}"
     if network.ca_certificates:
