@@ -122,6 +122,26 @@ async fn a_password_stays_with_its_origin() {
 }
 
 #[tokio::test]
+async fn only_a_listed_hosts_certificate_goes_unchecked() {
+    let Some(repositories) = Repositories::new() else { return };
+    let authority = Authority::new();
+    let [web, other] = [(); 2].map(|()| repositories.over_http(Some(authority.server())));
+    let library = repositories.commit("lib", &[("b", "b")]);
+    repositories.commit("app", &[("a", "a")]);
+    let trial = |skip_tls_verify_hosts: Vec<String>| {
+        let network = pkgfn_sdk::Network { skip_tls_verify_hosts, ..Default::default() };
+        step(private(&web.url("/app"))).network(network).secret("s", &LOGIN)
+    };
+    repositories.add_submodule("app", "../lib", &library);
+    assert_eq!(text(&trial(vec![web.host()]).fetch().await.unwrap(), "lib/b"), "b");
+
+    repositories.add_submodule("app", &other.url("/lib"), &library);
+    fails(&trial(vec![web.host()]), "certificate").await;
+    // Once it is listed too, the other host gets as far as asking for a password.
+    fails(&trial(vec![web.host(), other.host()]), "could not read Username").await;
+}
+
+#[tokio::test]
 async fn ssh_uses_the_secret_and_checks_the_host() {
     let Some(repositories) = Repositories::new() else { return };
     let Some(ssh) = repositories.over_ssh() else { return };

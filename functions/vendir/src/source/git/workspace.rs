@@ -13,6 +13,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use pkgfn_oci::Network;
 use pkgfn_sdk::{Error, Result, ResultExt, program};
 use tempfile::TempDir;
+use url::Url;
 
 use super::remote::Remote;
 use crate::call::Call;
@@ -160,8 +161,14 @@ impl Workspace {
     }
 
     fn set_up_network(&mut self, network: &Network, options: &Git, remote: &Remote<'_>) -> Result<()> {
-        if options.dangerous_skip_tls_verify || remote.web.as_ref().is_some_and(|url| network.skips_tls_verify(url)) {
+        if options.dangerous_skip_tls_verify {
             self.set("GIT_SSL_NO_VERIFY", "1");
+        }
+        // By origin, so that submodules and LFS on other hosts are still checked. git would take `*` for a wildcard.
+        let listed = network.skip_tls_verify.iter().filter(|host| !host.contains('*'));
+        let listed = listed.filter_map(|host| Url::parse(&format!("https://{}", host.trim())).ok());
+        for url in listed.chain(remote.web.clone()).filter(|url| network.skips_tls_verify(url)) {
+            self.configure(&format!("http.{}.sslVerify", url.origin().ascii_serialization()), "false");
         }
         let system = std::env::var("SSL_CERT_FILE").ok();
         if !network.ca_certs.is_empty() || system.is_some() {
