@@ -92,6 +92,8 @@ pub struct Config {
     pub ignored_fields: Vec<Path>,
     pub change_groups: Vec<Rule<String>>,
     pub change_rules: Vec<Rule<Ordering>>,
+    /// How many `{regex: R}` steps the package has brought.
+    pub patterns: usize,
 }
 
 impl Config {

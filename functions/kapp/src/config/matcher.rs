@@ -1,5 +1,7 @@
 //! Which objects a rule is for.
 
+use std::sync::Arc;
+
 use super::path::Path;
 use crate::object::Object;
 
@@ -9,6 +11,8 @@ pub enum Matcher {
     /// With no matcher, this matches everything.
     All(Vec<Matcher>),
     Not(Box<Matcher>),
+    /// One that several rules have, without a copy for each.
+    Shared(Arc<Matcher>),
     GroupKind {
         group: String,
         kind: String,
@@ -39,6 +43,7 @@ impl Matcher {
             Self::Any(matchers) => matchers.iter().any(|matcher| matcher.matches(object)),
             Self::All(matchers) => matchers.iter().all(|matcher| matcher.matches(object)),
             Self::Not(matcher) => !matcher.matches(object),
+            Self::Shared(matcher) => matcher.matches(object),
             Self::GroupKind { group, kind } => id.is(group, kind),
             Self::VersionKind { api_version, kind } => id.kind == *kind && id.api_version == *api_version,
             Self::Named { kind, namespace, name } => id.kind == *kind && id.namespace == *namespace && id.name == *name,

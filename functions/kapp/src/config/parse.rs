@@ -1,6 +1,8 @@
 //! Reads a package's `Config` documents.
 
-use regex::Regex;
+use std::sync::Arc;
+
+use regex::RegexBuilder;
 use serde_json::Value;
 
 use super::path::Step;
@@ -18,6 +20,13 @@ const MOST_SCRIPTS: usize = 100;
 /// A label rule makes a map for each step of its path, and every walk over an object takes stack for each level.
 const MOST_STEPS: usize = 100;
 
+/// Each path of a rebase rule tries all the rule's matchers again.
+const MOST_PATHS: usize = 100;
+
+/// A short `{regex: R}` can compile to megabytes.
+const MOST_PATTERNS: usize = 100;
+const PATTERN_BYTES: usize = 1 << 20;
+
 impl Config {
     /// Adds the rules of one `Config` document.
     pub fn add(&mut self, document: &Value) -> Result<()> {
@@ -27,9 +36,13 @@ impl Config {
             return Err(error!("expected a Config of {API_VERSION}, but found kind `{kind}` of `{api_version}`"));
         }
         check_version(&root.get("minimumRequiredVersion"))?;
+        self.patterns += count_patterns(document);
+        if self.patterns > MOST_PATTERNS {
+            return Err(error!("an app may have at most {MOST_PATTERNS} regex steps"));
+        }
 
         for rule in root.get("rebaseRules").list()? {
-            let matcher = matchers(&rule.get("resourceMatchers"))?;
+            let matcher = Matcher::Shared(Arc::new(matchers(&rule.get("resourceMatchers"))?));
             self.rebase.extend(rebase(&rule)?.into_iter().map(|action| Rule { matcher: matcher.clone(), action }));
         }
         let at_path = |name| rules(&root.get(name), |rule| path(&rule.get("path")));
@@ -133,6 +146,16 @@ fn check_version(node: &Node) -> Result<()> {
     ))
 }
 
+fn count_patterns(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(count_patterns).sum(),
+        Value::Object(map) => {
+            map.iter().map(|(key, value)| usize::from(key.eq_ignore_ascii_case("regex")) + count_patterns(value)).sum()
+        }
+        _ => 0,
+    }
+}
+
 fn rules<T>(list: &Node, action: impl Fn(&Node) -> Result<T>) -> Result<Vec<Rule<T>>> {
     let rule = |node: &Node| Ok(Rule { matcher: matchers(&node.get("resourceMatchers"))?, action: action(node)? });
     list.list()?.iter().map(rule).collect()
@@ -183,7 +206,8 @@ fn step(node: &Node) -> Result<Step> {
     if let Some(key) = node.value.as_str() {
         Ok(Step::Key(key.to_owned()))
     } else if let Some(pattern) = node.find("regex") {
-        Regex::new(&pattern.text()?).map(Step::Pattern).map_err(|cause| error!("{}: {cause}", pattern.place))
+        let compiled = RegexBuilder::new(&pattern.text()?).size_limit(PATTERN_BYTES).build();
+        compiled.map(Step::Pattern).map_err(|cause| error!("{}: {cause}", pattern.place))
     } else if node.find("allIndexes").is_some() {
         Ok(Step::Each)
     } else {
@@ -196,6 +220,9 @@ fn rebase(rule: &Node) -> Result<Vec<Rebase>> {
     let paths = match (rule.find("ytt"), rule.find("path"), rule.find("paths")) {
         (Some(ytt), None, None) => return Ok(vec![Rebase::Overlay(script(&ytt, "overlayContractV1", "overlay.yml")?)]),
         (None, Some(one), None) => vec![path(&one)?],
+        (None, None, Some(many)) if many.list()?.len() > MOST_PATHS => {
+            return Err(many.expected(&format!("at most {MOST_PATHS} paths")));
+        }
         (None, None, Some(many)) => many.list()?.iter().map(path).collect::<Result<_>>()?,
         _ => return Err(rule.expected("exactly one of path, paths and ytt")),
     };
@@ -258,7 +285,10 @@ mod tests {
     #[test]
     fn errors_name_the_place() {
         let endless = format!("ownershipLabelRules: [{{path: [{}a]}}]", "a, ".repeat(MOST_STEPS));
+        let paths = format!("rebaseRules: [{{type: remove, paths: [{}[a]]}}]", "[a], ".repeat(MOST_PATHS));
         for (rules, message) in [
+            (paths.as_str(), "rebaseRules[0].paths: expected at most 100 paths"),
+            ("diffMaskRules: [{path: [{regex: '(a{400}){400}'}]}]", "diffMaskRules[0].path[0].regex: Compiled regex"),
             ("rebaseRules: [{path: [a], type: move}]", "rebaseRules[0].type: expected copy or remove"),
             ("rebaseRules: [{type: copy}]", "rebaseRules[0]: expected exactly one of"),
             ("rebaseRules: [{ytt: {other: {}}}]", "rebaseRules[0].ytt: expected overlayContractV1"),
@@ -271,6 +301,14 @@ mod tests {
             let error = add(rules).unwrap_err().0;
             assert!(error.starts_with(message), "{error}");
         }
+    }
+
+    #[test]
+    fn regex_steps_are_counted_over_all_documents() {
+        let rules = format!("diffMaskRules: [{}]", ["{path: [{Regex: a}]}"; MOST_PATTERNS].join(", "));
+        let more = format!("apiVersion: {API_VERSION}\nkind: Config\ndiffMaskRules: [{{path: [{{regex: b}}]}}]");
+        let error = add(&rules).unwrap().add(&from_yaml(&more).unwrap()).unwrap_err();
+        assert_eq!(error.0, "an app may have at most 100 regex steps");
     }
 
     #[test]
