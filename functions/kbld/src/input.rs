@@ -1,7 +1,7 @@
 //! Reading a call's files into resources and configuration.
 
 use pkgfn_sdk::tree::{Entry, clean_path};
-use pkgfn_sdk::{Document, Documents, Error, Result, ResultExt, TemplateRequest};
+use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, TemplateRequest, Tree};
 use serde_json::Value;
 
 use crate::config::Config;
@@ -9,6 +9,10 @@ use crate::options::Options;
 
 const PREVIOUS: &str = "the previous step's output";
 const EXTENSIONS: [&str; 3] = [".yml", ".yaml", ".json"];
+/// How much one call reads. Parsed documents take many times the memory of their text.
+const MOST_BYTES: u64 = 64 << 20;
+/// What a file costs beside its content and name, since an empty one can be listed any number of times.
+const FILE_BYTES: u64 = 256;
 
 /// A document to search, and the file it came from.
 pub struct Resource {
@@ -21,6 +25,7 @@ pub struct Resource {
 pub struct Input {
     pub resources: Vec<Resource>,
     pub config: Config,
+    bytes_read: u64,
 }
 
 impl Input {
@@ -32,7 +37,9 @@ impl Input {
         let mut input = Self::default();
         for path in paths {
             if path == "-" {
-                input.add_file(PREVIOUS, request.stdin()?)?;
+                let previous = request.stdin()?;
+                input.charge(PREVIOUS, previous.len() as u64)?;
+                input.add_file(PREVIOUS, previous)?;
                 continue;
             }
             let files = match tree.find(path)? {
@@ -45,14 +52,31 @@ impl Input {
             };
             for file in files.iter().filter(|file| !excluded.iter().any(|path| is_within(file, path))) {
                 request.context.cancellation.check()?;
-                input.add_file(file, &tree.read(file)?)?;
+                let bytes = input.read_file(tree, file)?;
+                input.add_file(file, &bytes)?;
             }
         }
         if let Some(file) = &options.image_map_file {
-            let map = tree.read(file).context("option `imageMapFile`")?;
+            let map = input.read_file(tree, file).context("option `imageMapFile`")?;
             input.config.add_image_map(&map).map_err(|fault| Error::new(fault).at(file, 0))?;
         }
         Ok(input)
+    }
+
+    fn read_file(&mut self, tree: &Tree, file: &str) -> Result<Bytes> {
+        if let (_, Entry::File { content, .. }) = tree.find(file)? {
+            self.charge(file, content.len())?;
+        }
+        tree.read(file)
+    }
+
+    fn charge(&mut self, file: &str, bytes: u64) -> Result<()> {
+        self.bytes_read = self.bytes_read.saturating_add(bytes).saturating_add(FILE_BYTES + file.len() as u64);
+        if self.bytes_read > MOST_BYTES {
+            let error = Error::new(format!("the input exceeds the limit of {} MiB", MOST_BYTES >> 20));
+            return Err(error.at(file, 0).help("list only the files with resources in `paths`, or use `excludePaths`"));
+        }
+        Ok(())
     }
 
     fn add_file(&mut self, file: &str, bytes: &[u8]) -> Result<()> {

@@ -5,7 +5,7 @@
 mod keys;
 mod metadata;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use keys::{KeySource, Keys};
@@ -16,6 +16,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 const CONCURRENT_FILES: usize = 4;
+/// How much one call decrypts. All the plain text stays in memory.
+const MOST_BYTES: u64 = 64 << 20;
 
 /// The function for one user's own machine. Even there it uses only the keys that a step names.
 pub fn function() -> Function {
@@ -64,6 +66,7 @@ impl Render for Sops {
                 .help("make sops the first step"));
         }
         let files = encrypted_files(&tree, &options.paths)?;
+        check_size(&tree, files.keys())?;
         let sandbox = Sandbox::new(self.policy, &context, &Tree::default()).await?;
         let keys = Keys::new(&context, &sandbox, options.pgp.as_ref(), options.age.as_ref())?;
         let pending: Vec<_> = files.keys().map(|file| decrypt(&sandbox, &keys, &tree, file)).collect();
@@ -85,7 +88,7 @@ impl Render for Sops {
 /// Each file to decrypt, and its name afterwards.
 fn encrypted_files(tree: &Tree, paths: &[String]) -> Result<BTreeMap<String, String>> {
     let everything = [String::new()];
-    let mut files = Vec::new();
+    let mut files = BTreeSet::new();
     for path in if paths.is_empty() { &everything[..] } else { paths } {
         if let (folder, Entry::Directory) = tree.find(path)? {
             let entries = tree.below(&folder).filter(|(_, entry)| !matches!(entry, Entry::Directory));
@@ -94,7 +97,7 @@ fn encrypted_files(tree: &Tree, paths: &[String]) -> Result<BTreeMap<String, Str
             // The file keeps its own name, even as a link, but is stored in its real folder.
             let path = clean_path(path)?;
             let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
-            files.push(clean_path(&format!("{}/{name}", tree.resolve(folder)?))?);
+            files.insert(clean_path(&format!("{}/{name}", tree.resolve(folder)?))?);
         }
     }
     let with_new_name = |file: String| {
@@ -104,6 +107,19 @@ fn encrypted_files(tree: &Tree, paths: &[String]) -> Result<BTreeMap<String, Str
         Some((file, decrypted))
     };
     Ok(files.into_iter().filter_map(with_new_name).collect())
+}
+
+/// A file counts once for each link to it, since each becomes a copy.
+fn check_size<'a>(tree: &Tree, files: impl Iterator<Item = &'a String>) -> Result<()> {
+    let sizes = files.map(|file| match tree.find(file) {
+        Ok((_, Entry::File { content, .. })) => content.len(),
+        _ => 0,
+    });
+    if sizes.fold(0, u64::saturating_add) > MOST_BYTES {
+        return Err(Error::new(format!("the encrypted files exceed the limit of {} MiB", MOST_BYTES >> 20))
+            .help("list only those that the package needs in `paths`"));
+    }
+    Ok(())
 }
 
 async fn decrypt(sandbox: &Sandbox, keys: &Keys, tree: &Tree, file: &str) -> Result<Bytes> {

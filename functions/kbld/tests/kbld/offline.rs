@@ -179,3 +179,10 @@ async fn lock_files_match_kbld_and_repeat_the_result() {
         assert_eq!(output(again).await, text(&rendered));
     }
 }
+
+#[tokio::test]
+async fn the_input_is_bounded_over_all_files() {
+    let step = trial(json!({})).file("a.yml", "#".repeat(2 << 20)).file("b.yml", "#".repeat(63 << 20));
+    let message = error(step).await;
+    assert!(message.contains("the limit of 64 MiB") && message.contains("b.yml"), "{message}");
+}

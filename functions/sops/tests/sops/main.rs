@@ -186,3 +186,15 @@ async fn bad_input_is_named() {
         assert!(!message.contains("hunter2") && !message.contains(&truncated[truncated.len() - 20..]), "{message}");
     }
 }
+
+#[tokio::test]
+async fn links_count_towards_the_size_limit() {
+    let mut tree = Tree::default();
+    tree.add_file("large", "#".repeat(1 << 20)).unwrap();
+    for number in 0..65 {
+        tree.insert(&format!("{number}.sops.yml"), Entry::Link("large".into())).unwrap();
+    }
+    let trial = Trial::new(pkgfn_sops::function(), json!({"age": {"privateKeysSecretRef": {"name": "keys"}}}));
+    let message = error(trial.secret("keys", &[("key.txt", "")]).tree(tree)).await;
+    assert!(message.contains("the limit of 64 MiB"), "{message}");
+}
