@@ -22,7 +22,11 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     if let Some(inline) = &options.inline {
         let tree = inline.tree(&request.context).context("option `inline`")?;
         let has_secrets = inline.paths_from.iter().any(|source| source.secret_ref.is_some());
-        inputs.add_path(&tree, ".", |path| has_secrets && !inline.paths.contains_key(path))?;
+        // A Secret's key can replace a file of `paths`.
+        let is_as_written = |path: &str| {
+            inline.paths.get(path).is_some_and(|text| tree.read(path).is_ok_and(|content| content == text.as_bytes()))
+        };
+        inputs.add_path(&tree, ".", |path| has_secrets && !is_as_written(path))?;
     }
 
     let values = request.all_values(&options.values_from)?;

@@ -111,7 +111,11 @@ async fn each_value_problem_has_its_own_place() {
 async fn values_stay_out_of_errors_and_prints_wherever_they_come_from() {
     let template = "#@ load('@ytt:data', 'data')\n#@ print(data.values.key)\n#@ fail('bad ' + data.values.key)\n";
     let inline = json!({"inline": {"pathsFrom": [{"secretRef": {"name": "s"}}]}});
+    let mut replacing = inline.clone();
+    replacing["inline"]["paths"] = json!({"key.txt": "placeholder"});
+    replacing["valuesFrom"] = json!([{"path": "v.yml"}]);
     for step in [
+        trial(replacing).file("v.yml", "key: hunter2").secret("s", &[("key.txt", "hunter2")]),
         trial(json!({"valuesFrom": [{"path": "v.yml"}]})).file("v.yml", "key: hunter2"),
         trial(inline).secret("s", &[("v.yml", "#@data/values\n---\nkey: hunter2")]),
     ] {
