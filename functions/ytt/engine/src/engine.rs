@@ -76,7 +76,8 @@ impl Engine {
         let outcome = work(&mut thread, &library);
         let stands = !thread.shared_value_changed() || outcome.as_ref().is_err_and(|error| error.is_fatal());
         session.release();
-        let censor = Censor { package: &self.package, values: &session.given_values.take() };
+        let values = session.given_values.take();
+        let censor = Censor { package: &self.package, values: &values, limits: &self.options.limits, cancel };
         self.printed = censor.text(&printed.take());
         (outcome.map_err(|error| censor.error(error.into())), stands)
     }
