@@ -16,8 +16,8 @@ static FUNCTIONS: [Builtin; 7] = [
         Ok(Value::object(Matcher::MapKey(Node::Str(only(args)?.expect_str()?.clone()))))
     }),
     Builtin::new("overlay.subset", |_, args| Ok(Value::object(Matcher::Subset(only(args)?.clone(), OnceCell::new())))),
-    Builtin::new("overlay.and_op", |_, args| Ok(Value::object(Matcher::And(some(args)?.to_vec())))),
-    Builtin::new("overlay.or_op", |_, args| Ok(Value::object(Matcher::Or(some(args)?.to_vec())))),
+    Builtin::new("overlay.and_op", |_, args| Ok(Value::object(Matcher::And(some(args)?.into())))),
+    Builtin::new("overlay.or_op", |_, args| Ok(Value::object(Matcher::Or(some(args)?.into())))),
     Builtin::new("overlay.not_op", |_, args| Ok(Value::object(Matcher::Not(only(args)?.clone())))),
 ];
 

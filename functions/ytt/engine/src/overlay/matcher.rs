@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use pkgfn_starlark::limits::Charge;
 use pkgfn_starlark::{Args, Object, Result, Thread, Value, bail, limits};
 
 use crate::tree::{Item, KeyIndex, Kind, Node, Position};
@@ -14,9 +15,21 @@ pub enum Matcher {
     MapKey(Node),
     /// The pattern is converted at its first use, when ytt reads it too.
     Subset(Value, OnceCell<Node>),
-    And(Vec<Value>),
-    Or(Vec<Value>),
+    And(Operands),
+    Or(Operands),
     Not(Value),
+}
+
+/// The matchers of an `and_op` or `or_op`. A call can pass millions, so the copy counts towards the limits.
+pub struct Operands {
+    matchers: Vec<Value>,
+    _charge: Charge,
+}
+
+impl From<&[Value]> for Operands {
+    fn from(matchers: &[Value]) -> Self {
+        Self { matchers: matchers.to_vec(), _charge: Charge::new(size_of_val(matchers)) }
+    }
 }
 
 /// What a matcher is asked about.
@@ -72,9 +85,9 @@ impl Matcher {
                 };
                 contains(candidate.left, pattern)
             }
-            Self::And(matchers) | Self::Or(matchers) => {
+            Self::And(operands) | Self::Or(operands) => {
                 let decisive = matches!(self, Self::Or(_));
-                for matcher in matchers {
+                for matcher in &operands.matchers {
                     if test(thread, matcher, candidate)? == decisive {
                         return Ok(decisive);
                     }

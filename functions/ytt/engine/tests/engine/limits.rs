@@ -55,6 +55,17 @@ fn trees_that_double() {
 }
 
 #[test]
+fn the_operands_of_matchers_take_memory() {
+    for name in ["and_op", "or_op"] {
+        let code = format!("#@ many = [overlay.all] * 40000\n#@ kept = [overlay.{name}(*many) for _ in range(200)]");
+        let mut job = bounded(job(format!("{LOADS}{code}\n")));
+        job.options.limits.steps = u64::MAX;
+        let error = job.run().unwrap_err();
+        assert!(error.to_string().contains("memory limit"), "{error}");
+    }
+}
+
+#[test]
 fn huge_output() {
     assert_stops("a: #@ ['x' * 100000] * 100", "string exceeds");
     assert_stops("#@ x = 'a\\n' * 100000\n#@ for _ in range(400):\n#@ x = [x]\n#@ end\n--- #@ x", "string exceeds");
