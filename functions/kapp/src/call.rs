@@ -1,6 +1,7 @@
 //! What every part of one deploy, delete or inspect shares.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use pkgfn_kube::{Connection, Fingerprint};
@@ -57,6 +58,11 @@ impl Call {
     ) -> Result<T> {
         let call = self.clone();
         self.context.blocking(move || Ok(work(&call))).await.map_err(|cause| error!("{cause}"))?
+    }
+
+    /// Is set when the call is over.
+    pub fn cancel_flag(&self) -> Arc<AtomicBool> {
+        self.context.cancellation.flag()
     }
 
     /// For work in [`Call::compute`] to call between objects.

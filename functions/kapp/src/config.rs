@@ -8,6 +8,8 @@ mod rebase;
 mod script;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use self::matcher::Matcher;
 pub use self::parse::API_VERSION;
@@ -94,6 +96,8 @@ pub struct Config {
     pub change_rules: Vec<Rule<Ordering>>,
     /// How many `{regex: R}` steps the package has brought.
     pub patterns: usize,
+    /// Stops the package's ytt rules when the call is over.
+    pub cancel: Arc<AtomicBool>,
 }
 
 impl Config {

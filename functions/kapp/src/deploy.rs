@@ -18,7 +18,7 @@ use crate::plan::{self, Action, Change, Plan};
 use crate::record::{Footprint, Record};
 
 pub async fn deploy(call: Arc<Call>, yaml: Bytes) -> Result<()> {
-    let (config, objects) = call.compute(move |_| package::parse(&yaml)).await?;
+    let (config, objects) = call.compute(move |call| package::parse(&yaml, call.cancel_flag())).await?;
     let mut catalog = Catalog::cached(&call).await?;
     let wanted = package::place(&call, &mut catalog, objects).await?;
     let settings = &call.settings;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jiff::Timestamp;
 use pkgfn_sdk::Document;
@@ -22,10 +23,10 @@ pub struct Wanted {
     pub object: Object,
 }
 
-/// Separates the resources from the `Config` documents.
-pub fn parse(yaml: &[u8]) -> Result<(Config, Vec<Object>)> {
+/// Separates the resources from the `Config` documents, whose ytt rules stop when `cancel` is set.
+pub fn parse(yaml: &[u8], cancel: Arc<AtomicBool>) -> Result<(Config, Vec<Object>)> {
     let documents = pkgfn_yaml::json::parse_all(yaml).map_err(|cause| error!("the documents to deploy: {cause}"))?;
-    let (mut config, mut objects, mut problems) = (Config::defaults(), Vec::new(), Vec::new());
+    let (mut config, mut objects, mut problems) = (Config { cancel, ..Config::defaults() }, Vec::new(), Vec::new());
     for (index, document) in documents.into_iter().enumerate() {
         for body in flatten(document) {
             match accept(body, &mut config) {

@@ -1,6 +1,7 @@
 //! Reads a package's `Config` documents.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use regex::RegexBuilder;
 use serde_json::Value;
@@ -43,7 +44,8 @@ impl Config {
 
         for rule in root.get("rebaseRules").list()? {
             let matcher = Matcher::Shared(Arc::new(matchers(&rule.get("resourceMatchers"))?));
-            self.rebase.extend(rebase(&rule)?.into_iter().map(|action| Rule { matcher: matcher.clone(), action }));
+            let actions = rebase(&rule, &self.cancel)?;
+            self.rebase.extend(actions.into_iter().map(|action| Rule { matcher: matcher.clone(), action }));
         }
         let at_path = |name| rules(&root.get(name), |rule| path(&rule.get("path")));
         self.ownership_labels.extend(at_path("ownershipLabelRules")?);
@@ -54,7 +56,7 @@ impl Config {
         self.unsealed_fields.extend(paths("diffAgainstLastAppliedFieldExclusionRules")?);
         self.ignored_fields.extend(paths("diffAgainstExistingFieldExclusionRules")?);
 
-        self.wait.extend(rules(&root.get("waitRules"), wait)?);
+        self.wait.extend(rules(&root.get("waitRules"), |rule| wait(rule, &self.cancel))?);
         self.templates.extend(rules(&root.get("templateRules"), |rule| {
             rules(&rule.get("affectedResources").get("objectReferences"), reference)
         })?);
@@ -216,9 +218,11 @@ fn step(node: &Node) -> Result<Step> {
     }
 }
 
-fn rebase(rule: &Node) -> Result<Vec<Rebase>> {
+fn rebase(rule: &Node, cancel: &Arc<AtomicBool>) -> Result<Vec<Rebase>> {
     let paths = match (rule.find("ytt"), rule.find("path"), rule.find("paths")) {
-        (Some(ytt), None, None) => return Ok(vec![Rebase::Overlay(script(&ytt, "overlayContractV1", "overlay.yml")?)]),
+        (Some(ytt), None, None) => {
+            return Ok(vec![Rebase::Overlay(script(&ytt, "overlayContractV1", "overlay.yml", cancel)?)]);
+        }
         (None, Some(one), None) => vec![path(&one)?],
         (None, None, Some(many)) if many.list()?.len() > MOST_PATHS => {
             return Err(many.expected(&format!("at most {MOST_PATHS} paths")));
@@ -240,13 +244,13 @@ fn rebase(rule: &Node) -> Result<Vec<Rebase>> {
     }
 }
 
-fn script(ytt: &Node, contract: &str, file: &str) -> Result<Script> {
+fn script(ytt: &Node, contract: &str, file: &str, cancel: &Arc<AtomicBool>) -> Result<Script> {
     let source =
         ytt.get(contract).find(file).ok_or_else(|| ytt.expected(&format!("{contract} with the key {file}")))?;
-    Ok(Script::new(source.text()?))
+    Ok(Script::new(source.text()?, cancel.clone()))
 }
 
-fn wait(rule: &Node) -> Result<Wait> {
+fn wait(rule: &Node, cancel: &Arc<AtomicBool>) -> Result<Wait> {
     let condition = |node: &Node| {
         Ok(WaitCondition {
             kind: node.get("type").text()?,
@@ -260,7 +264,7 @@ fn wait(rule: &Node) -> Result<Wait> {
     Ok(Wait {
         observed_generation: rule.get("supportsObservedGeneration").flag()?,
         conditions: rule.get("conditionMatchers").list()?.iter().map(condition).collect::<Result<_>>()?,
-        script: rule.find("ytt").map(|ytt| script(&ytt, "funcContractV1", "resource.star")).transpose()?,
+        script: rule.find("ytt").map(|ytt| script(&ytt, "funcContractV1", "resource.star", cancel)).transpose()?,
     })
 }
 

@@ -1,6 +1,7 @@
 //! A package's ytt rebase and wait rules. They see only the objects given to them, and no files.
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use pkgfn_ytt_engine::{File, Rule};
@@ -18,12 +19,13 @@ state: #@ is_done(data.values)
 #[derive(Clone)]
 pub struct Script {
     source: String,
+    cancel: Arc<AtomicBool>,
     compiled: Arc<OnceLock<Result<Rule, String>>>,
 }
 
 impl Script {
-    pub fn new(source: String) -> Self {
-        Self { source, compiled: Arc::default() }
+    pub fn new(source: String, cancel: Arc<AtomicBool>) -> Self {
+        Self { source, cancel, compiled: Arc::default() }
     }
 
     /// Runs an `overlayContractV1` rule over `current`.
@@ -47,7 +49,7 @@ impl Script {
     fn run(&self, files: &[(&str, &str)], mut documents: Vec<Value>, mut values: Value) -> Result<Vec<Value>> {
         let compile = || {
             let files = files.iter().map(|(name, source)| File::new(*name, source.as_bytes().to_vec()));
-            Rule::new(files.collect()).map_err(|cause| cause.to_string())
+            Rule::new(files.collect(), self.cancel.clone()).map_err(|cause| cause.to_string())
         };
         let rule = self.compiled.get_or_init(compile).as_ref().map_err(|cause| error!("{cause}"))?;
         // Rules compare values as text, and under kapp they see sorted keys.

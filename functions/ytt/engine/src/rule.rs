@@ -1,6 +1,7 @@
 //! Templates that are compiled once and run many times, such as kapp's rebase and wait rules.
 
-use std::sync::mpsc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
 
 use serde_json::Value as Json;
 
@@ -22,14 +23,16 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Takes the files. Each is compiled at the first run, which reports any mistake in it.
-    pub fn new(files: Vec<File>) -> Result<Self, Error> {
+    /// Takes the files. Each is compiled at the first run, which reports any mistake in it. Setting `cancel` makes
+    /// the current run fail soon, and every later one.
+    pub fn new(files: Vec<File>, cancel: Arc<AtomicBool>) -> Result<Self, Error> {
         let (calls, inbox) = mpsc::channel::<Call>();
         spawn(move || {
             let limits = Limits { time: Some(TIME_LIMIT), ..Limits::default() };
             let mut engine = Engine::new(files, Options { limits, ..Options::default() });
             for call in inbox {
-                let result = engine.as_mut().map_err(|error| error.clone()).and_then(|engine| answer(engine, &call));
+                let result =
+                    engine.as_mut().map_err(|error| error.clone()).and_then(|engine| answer(engine, &call, &cancel));
                 let _ = call.reply.send(result);
             }
         })?;
@@ -44,8 +47,8 @@ impl Rule {
     }
 }
 
-fn answer(engine: &mut Engine, call: &Call) -> Result<Vec<Json>, Error> {
-    engine.run(None, |thread, library| {
+fn answer(engine: &mut Engine, call: &Call, cancel: &Arc<AtomicBool>) -> Result<Vec<Json>, Error> {
+    engine.run(Some(cancel), |thread, library| {
         let document = |name, json| {
             let position = FileName::new(name).at(1);
             Node::from_json(json, &position).map(|node| Item::unkeyed(node, position))
