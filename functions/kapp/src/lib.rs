@@ -31,8 +31,7 @@ use pkgfn_sdk::{Deploy, DeployRequest, Deployed, Function, Info, capability};
 
 use crate::call::Call;
 use crate::cluster::DiscoveryCache;
-use crate::options::Settings;
-pub use crate::options::{CommandOptions, Options};
+use crate::options::{Options, Settings};
 
 /// The function for one person's own process, whose kubeconfig may name files and commands.
 pub fn function() -> Function {
