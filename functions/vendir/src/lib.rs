@@ -67,10 +67,12 @@ impl Fetch for Vendir {
     }
 
     async fn fetch(&self, request: FetchRequest<Options>) -> Result<Fetched> {
-        let FetchRequest { options, context, .. } = &request;
+        let FetchRequest { options, context, .. } = request;
         let (cache, settings) = self.configured.as_ref().map_err(Clone::clone)?;
-        let (source, shape) = (options.source()?, Shape::new(options)?);
-        let call = &Call { settings, cache, context, http: self.http_client(context.network())? };
+        let source = options.source()?;
+        // A mistake in the filters should cost no download.
+        Shape::new(&options)?;
+        let call = &Call { settings, cache, context: &context, http: self.http_client(context.network())? };
         let Contents { tree, revision, details, mut warnings } = match source {
             Source::Bundle(options) => Box::pin(registry::fetch_bundle(call, options)).await?,
             Source::Image(options) => Box::pin(registry::fetch_image(call, options)).await?,
@@ -80,9 +82,13 @@ impl Fetch for Vendir {
             Source::GithubRelease(options) => Box::pin(github::fetch(call, options)).await?,
             Source::Directory(options) => Box::pin(directory::fetch(call, options)).await?,
             // Never in a pack: it can hold a Secret's data.
-            Source::Inline(options) => Contents { tree: options.tree(context)?, ..Contents::default() },
+            Source::Inline(options) => Contents { tree: options.tree(&context)?, ..Contents::default() },
         };
-        let shaped = shape.apply(&tree, &mut warnings);
+        let shape = move || {
+            let shaped = Shape::new(&options)?.apply(&tree, &mut warnings);
+            Ok((shaped, warnings))
+        };
+        let (shaped, warnings) = context.blocking(shape).await?;
         warnings.iter().for_each(|warning| context.report.warn(warning));
         let mut fetched = Fetched::new(shaped?, revision);
         fetched.details = details;
