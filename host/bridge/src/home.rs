@@ -22,6 +22,8 @@ const SETTINGS_TIME: Duration = Duration::from_secs(10);
 /// Well within the life of a service account's token.
 const DESTINATION_TIME: Duration = Duration::from_mins(30);
 const LIST_TIME: Duration = Duration::from_secs(60);
+/// How long a command waits for another's list of Apps, before it makes its own.
+const SHARED_LIST_TIME: Duration = Duration::from_secs(2);
 
 /// The API server's address, as a Pod is told it.
 pub(crate) fn api_server() -> Result<String> {
@@ -61,7 +63,9 @@ pub struct Home {
     pool: Pool,
     settings: tokio::sync::Mutex<Option<(Instant, Option<Network>)>>,
     /// The namespace and name of each App, by UID.
-    names: tokio::sync::Mutex<HashMap<String, (String, String)>>,
+    names: Mutex<HashMap<String, (String, String)>>,
+    /// Held during a list of Apps, so that those that are created together cost one list.
+    listing: tokio::sync::Mutex<()>,
     reconciles: Mutex<HashMap<PathBuf, Reconcile>>,
     /// By an App's UID and generation.
     destinations: Mutex<HashMap<String, (Instant, Destination)>>,
@@ -80,7 +84,8 @@ impl Home {
             namespace,
             pool: Pool::new(Trust::Local),
             settings: Default::default(),
-            names: Default::default(),
+            names: Mutex::default(),
+            listing: Default::default(),
             reconciles: Mutex::default(),
             destinations: Mutex::default(),
         }
@@ -134,19 +139,30 @@ impl Home {
     /// Apps are read on demand, since a watch would cost the host every status update of every App.
     pub(crate) async fn app(&self, uid: &str) -> Result<Option<Value>> {
         let cluster = self.cluster().await?;
-        let mut names = self.names.lock().await;
-        if !names.contains_key(uid) {
-            let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("kappctrl.k14s.io", "v1alpha1", "App"));
-            let apps = Api::<DynamicObject>::all_with(cluster.client().clone(), &kind);
-            let list = tokio::time::timeout(LIST_TIME, apps.list_metadata(&ListParams::default())).await;
-            let list = list.context("listing Apps")?.context("listing Apps")?.into_iter().map(|app| app.metadata);
-            *names = list.filter_map(|app| Some((app.uid?, (app.namespace?, app.name?)))).collect();
-        }
-        let Some((namespace, name)) = names.get(uid).cloned() else { return Ok(None) };
-        drop(names);
+        let Some((namespace, name)) = self.name_of(&cluster, uid).await? else { return Ok(None) };
         let path =
             format!("/apis/kappctrl.k14s.io/v1alpha1/namespaces/{}/apps/{}", segment(&namespace)?, segment(&name)?);
         Ok(cluster.get(&path).await.context("reading the App")?.filter(|app| app["metadata"]["uid"] == uid))
+    }
+
+    /// An App's namespace and name. The API server cannot select by UID, so an unknown one takes a list.
+    async fn name_of(&self, cluster: &Cluster, uid: &str) -> Result<Option<(String, String)>> {
+        let known = || lock(&self.names).get(uid).cloned();
+        if let Some(name) = known() {
+            return Ok(Some(name));
+        }
+        let _turn = tokio::time::timeout(SHARED_LIST_TIME, self.listing.lock()).await;
+        if let Some(name) = known() {
+            return Ok(Some(name));
+        }
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("kappctrl.k14s.io", "v1alpha1", "App"));
+        let apps = Api::<DynamicObject>::all_with(cluster.client().clone(), &kind);
+        let list = tokio::time::timeout(LIST_TIME, apps.list_metadata(&ListParams::default())).await;
+        let list = list.context("listing Apps")?.context("listing Apps")?.into_iter().map(|app| app.metadata);
+        let names: HashMap<_, _> = list.filter_map(|app| Some((app.uid?, (app.namespace?, app.name?)))).collect();
+        let name = names.get(uid).cloned();
+        *lock(&self.names) = names;
+        Ok(name)
     }
 
     /// Where an App is deployed, with its own credentials.
