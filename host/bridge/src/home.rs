@@ -19,6 +19,8 @@ use crate::network;
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const SETTINGS_TIME: Duration = Duration::from_secs(10);
+/// How long a command waits for new settings when there are old ones.
+const REFRESH_TIME: Duration = Duration::from_secs(3);
 /// Well within the life of a service account's token.
 const DESTINATION_TIME: Duration = Duration::from_mins(30);
 const LIST_TIME: Duration = Duration::from_secs(60);
@@ -61,7 +63,7 @@ pub struct Home {
     /// kapp-controller's own.
     namespace: String,
     pool: Pool,
-    settings: tokio::sync::Mutex<Option<(Instant, Option<Network>)>>,
+    settings: Mutex<Option<(Instant, Option<Network>)>>,
     /// The namespace and name of each App, by UID.
     names: Mutex<HashMap<String, (String, String)>>,
     /// Held during a list of Apps, so that those that are created together cost one list.
@@ -83,7 +85,7 @@ impl Home {
             login,
             namespace,
             pool: Pool::new(Trust::Local),
-            settings: Default::default(),
+            settings: Mutex::default(),
             names: Mutex::default(),
             listing: Default::default(),
             reconciles: Mutex::default(),
@@ -99,18 +101,34 @@ impl Home {
         Cluster::connect(&self.pool, access).await
     }
 
-    /// kapp-controller's settings for outgoing connections, if it has any.
+    /// kapp-controller's settings for outgoing connections, if any. The last ones hold while they cannot be read.
     pub(crate) async fn network(&self) -> Result<Option<Network>> {
-        let mut kept = self.settings.lock().await;
-        if let Some((_, network)) = kept.as_ref().filter(|(read, _)| read.elapsed() < SETTINGS_TIME) {
-            return Ok(network.clone());
-        }
+        let last = match lock(&self.settings).as_mut() {
+            Some((tried, network)) if tried.elapsed() < SETTINGS_TIME => return Ok(network.clone()),
+            Some((tried, network)) => {
+                // So only this command waits for the API server.
+                *tried = Instant::now();
+                Some(network.clone())
+            }
+            None => None,
+        };
+        let Some(last) = last else { return self.read_network().await };
+        let read = tokio::time::timeout(REFRESH_TIME, self.read_network()).await;
+        Ok(read.unwrap_or_else(|_| Err(Error::new("the API server does not answer"))).unwrap_or_else(|error| {
+            tracing::warn!("keeping kapp-controller's last configuration: {error}");
+            last
+        }))
+    }
+
+    async fn read_network(&self) -> Result<Option<Network>> {
         let (cluster, name) = (self.cluster().await?, network::CONFIG_NAME);
         let config = match cluster.reference(Kind::Secret, &self.namespace, name).await? {
             None => cluster.reference(Kind::ConfigMap, &self.namespace, name).await?,
             secret => secret,
         };
-        Ok(kept.insert((Instant::now(), config.as_ref().map(network::from_config))).1.clone())
+        let network = config.as_ref().map(network::from_config);
+        *lock(&self.settings) = Some((Instant::now(), network.clone()));
+        Ok(network)
     }
 
     /// Notes whose files a folder gets. Only the fetch command tells, and only in a way that no tenant can choose.

@@ -178,3 +178,22 @@ fn a_marker_step_runs_as_the_app_with_that_uid() {
     assert_eq!(documents(&replay.render(&open).unwrap())[0].0, told);
     assert_has(&replay.render(&closed).unwrap_err(), &["forbidden", ":deployer"]);
 }
+
+#[test]
+fn steps_go_on_while_the_configuration_cannot_be_read() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let system = cluster.namespace("system");
+    let kubeconfig = system.service_account("host").display().to_string();
+    system.run(&["create", "role", "config", "--verb=get", "--resource=configmaps,secrets"]);
+    let account = format!("--serviceaccount={}:host", system.name());
+    system.run(&["create", "rolebinding", "config", "--role=config", &account]);
+    let hosted = Hosted::start(&["--system-namespace", system.name(), "--kubeconfig", &kubeconfig]);
+    let spec = json!({"fetch": [{"inline": {"paths": {"a.yml": "a: 1"}}}], "template": [{"ytt": {}}]});
+    wait_until("the role to apply", || hosted.replay.render(&spec).is_ok());
+
+    system.run(&["delete", "rolebinding", "config"]);
+    wait_until("a read to fail", || {
+        assert_eq!(hosted.replay.render(&spec).unwrap(), "a: 1\n");
+        hosted.host.log().contains("keeping kapp-controller's last configuration")
+    });
+}
