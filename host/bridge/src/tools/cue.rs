@@ -40,21 +40,22 @@ fn is_values(scope: Scope<'_>, root: &Path, path: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::{env, fs, process};
 
     use super::*;
 
     #[test]
     fn a_link_cannot_pass_for_the_folder_of_values() {
-        let work = tempfile::tempdir().unwrap();
-        let work = work.path().canonicalize().unwrap();
+        let work = env::temp_dir().canonicalize().unwrap().join(format!("pkgfn-cue-values-{}", process::id()));
         let (root, given) = (work.join("fetched"), work.join(files::VALUES));
-        fs::create_dir(&root).unwrap();
+        fs::create_dir_all(&root).unwrap();
         fs::create_dir(&given).unwrap();
         fs::write(given.join("a.yml"), "a: 1").unwrap();
         std::os::unix::fs::symlink(".", root.join(files::VALUES)).unwrap();
         let scope = Scope { folder: &root, limit: None };
-        assert!(is_values(scope, &root, &given.join("a.yml")));
-        assert!(!is_values(scope, &root, &root.join(files::VALUES).join("..")));
+        let paths = [given.join("a.yml"), root.join(files::VALUES).join("..")];
+        let verdicts = paths.map(|path| is_values(scope, &root, &path));
+        fs::remove_dir_all(&work).unwrap();
+        assert_eq!(verdicts, [true, false]);
     }
 }
