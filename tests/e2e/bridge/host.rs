@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Once;
 
 use pkgfn_fixture::{Cluster, FunctionServer, Process, free_port, wait_until};
 use serde_json::json;
@@ -27,6 +28,14 @@ spec:
     storage: true
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ";
+
+fn define_apps(cluster: &Cluster) {
+    static DEFINED: Once = Once::new();
+    DEFINED.call_once(|| {
+        cluster.kubectl().apply(APPS);
+        cluster.kubectl().run(&["wait", "--for=condition=Established", "crd/apps.kappctrl.k14s.io"]);
+    });
+}
 
 pub struct Hosted {
     pub replay: Replay,
@@ -136,8 +145,7 @@ fn a_host_that_is_told_to_stop_finishes_its_commands() {
 #[test]
 fn a_marker_step_runs_as_the_app_with_that_uid() {
     let Some(cluster) = Cluster::shared() else { return };
-    cluster.kubectl().apply(APPS);
-    cluster.kubectl().run(&["wait", "--for=condition=Established", "crd/apps.kappctrl.k14s.io"]);
+    define_apps(cluster);
     let (system, tenant) = (cluster.namespace("system"), cluster.namespace("tenant"));
     let config = ["httpsProxy=http://proxy.example.com", "dangerousSkipTLSVerify=a.example.com, b:1", "caCerts=PEM"];
     let literals = config.map(|setting| format!("--from-literal={setting}"));
@@ -196,4 +204,28 @@ fn steps_go_on_while_the_configuration_cannot_be_read() {
         assert_eq!(hosted.replay.render(&spec).unwrap(), "a: 1\n");
         hosted.host.log().contains("keeping kapp-controller's last configuration")
     });
+}
+
+#[test]
+fn an_apps_cue_paths_cannot_name_the_values_of_another() {
+    let Some(cluster) = Cluster::shared() else { return };
+    define_apps(cluster);
+    let namespace = cluster.namespace("cue");
+    let kubeconfig = namespace.kubeconfig().display().to_string();
+    let mut hosted = Hosted::start(&["--system-namespace", namespace.name(), "--kubeconfig", &kubeconfig]);
+    let replay = &mut hosted.replay;
+    let values = format!("{}/v.yml", replay.temporary("template-values", &[("v.yml", "a: 1")]));
+    let mut export = |name: &str, paths: &[&str], observed: u32| {
+        let spec = json!({"fetch": [{"inline": {"paths": {"a.cue": ""}}}], "template": [{"cue": {"paths": paths}}]});
+        let app = json!({"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App", "metadata": {"name": name},
+            "spec": spec, "status": {"observedGeneration": observed}});
+        namespace.apply(&app.to_string());
+        replay.metadata["uid"] = namespace.get("apps.kappctrl.k14s.io", name)["metadata"]["uid"].clone();
+        let (root, _) = replay.fetch(&spec).unwrap();
+        answer(replay.tool("cue", &["export", "--out", "yaml", ".", &values]).current_dir(root), "").unwrap_err()
+    };
+    // This host has no cue, so an App that passes the check gets as far as looking for it.
+    assert_has(&export("owner", &["."], 1), &["no server for `cue`"]);
+    assert_has(&export("other", &[".", &values], 1), &["is not among the fetched files"]);
+    assert_has(&export("edited", &["."], 0), &["has changed during this reconcile"]);
 }

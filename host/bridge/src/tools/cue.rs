@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pkgfn_sdk::Result;
+use pkgfn_sdk::{Error, Result};
 use serde_json::json;
 
 use super::template::Job;
@@ -20,6 +20,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     let root = command.scope.find(".")?;
     let (values, paths): (Vec<_>, Vec<_>) =
         inputs.iter().copied().partition(|input| is_values(command.scope, &root, Path::new(input)));
+    check_values_are_own(command, &root, &values).await?;
     let mut job = Job::new(command)?;
     job.tree = command.scope.tree(&root)?;
     job.add_values(&values)?;
@@ -36,6 +37,25 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
 fn is_values(scope: Scope<'_>, root: &Path, path: &Path) -> bool {
     let is_given = |real: &Path| real.parent().is_some_and(|folder| files::is_named(folder, files::VALUES));
     path.is_absolute() && scope.find(path).is_ok_and(|real| real.starts_with(root) || is_given(&real))
+}
+
+/// The arguments do not show where an App's `paths` end, so one of them could name another reconcile's values. Only the
+/// App's spec tells them from the files that kapp-controller has written for it.
+async fn check_values_are_own(command: &Command<'_>, root: &Path, values: &[&str]) -> Result<()> {
+    let are_fetched = values.iter().all(|path| command.scope.find(path).is_ok_and(|real| real.starts_with(root)));
+    let (Some(home), false) = (&command.bridge.home, are_fetched) else { return Ok(()) };
+    let folder = command.scope.folder;
+    let app = home.app_in(files::reconcile_folder(folder).unwrap_or(folder)).await?;
+    if app["status"]["observedGeneration"] != app["metadata"]["generation"] {
+        return Err(Error::new("the App has changed during this reconcile").help("the next one uses the new spec"));
+    }
+    // Any text counts, since a path that is a flag turns an expression into an input.
+    let steps = app["spec"]["template"].to_string();
+    match values.iter().find(|path| steps.contains(&json!(path).to_string())) {
+        Some(path) => Err(Error::new(format!("`{path}` is not among the fetched files"))
+            .help("write `paths` relative to them, and take values with `valuesFrom`")),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]
