@@ -97,7 +97,7 @@ fn the_host_calls_servers_counts_the_calls_and_runs_no_template_itself() {
             "pkgfn_function_calls_total{function=\"vendir\",stage=\"fetch\"} 3\n",
             "pkgfn_function_calls_total{function=\"ytt\",stage=\"template\"} 2\n",
             "pkgfn_function_errors_total{function=\"ytt\",stage=\"template\"} 1\n",
-            "pkgfn_function_errors_total{function=\"kbld\",stage=\"template\"} 1\n",
+            "pkgfn_function_errors_total{function=\"(other)\",stage=\"template\"} 1\n",
             "pkgfn_function_duration_seconds_count{function=\"ytt\",stage=\"template\"} 2\n",
         ],
     );

@@ -42,22 +42,22 @@ impl Metrics {
 
     /// Counts a step. One that could not start has no duration.
     pub fn record(&self, step: &Step, has_failed: bool, duration: Option<Duration>) {
-        let labels = [("function", self.name(step)), ("stage", step.stage.to_string())];
+        let labels = [("function", self.name(step, duration.is_some())), ("stage", step.stage.to_string())];
         self.calls.get_or_create(&labels).inc();
         self.errors.get_or_create(&labels).inc_by(has_failed.into());
         duration.into_iter().for_each(|took| self.seconds.get_or_create(&labels).observe(took.as_secs_f64()));
     }
 
-    fn name(&self, step: &Step) -> String {
+    /// Only a function that has run takes a label, since a step can name any number that do not exist.
+    fn name(&self, step: &Step, has_run: bool) -> String {
         let name = step.function.to_string();
         let is_plain =
             name.len() < 400 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@".contains(&byte));
         let mut known = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
-        if !is_plain || (known.len() >= MAX_FUNCTIONS && !known.contains(&name)) {
-            return "(other)".into();
+        if has_run && is_plain && known.len() < MAX_FUNCTIONS {
+            known.insert(name.clone());
         }
-        known.insert(name.clone());
-        name
+        if known.contains(&name) { name } else { "(other)".into() }
     }
 
     fn answer(&self, path: &str) -> Response<String> {
