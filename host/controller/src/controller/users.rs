@@ -12,6 +12,9 @@ use super::Pass;
 use crate::api::{self, items};
 use crate::resources::User;
 
+/// One bad edit must not cost a runtime the settings that an administrator gave it, nor may many pile up runtimes.
+const FAILED_GENERATIONS: i64 = 3;
+
 impl Pass<'_> {
     /// Drops the users that have gone, and hands over those whose PackageFunction has moved.
     pub(super) async fn remaining_users(
@@ -58,19 +61,49 @@ impl Pass<'_> {
     }
 }
 
-/// An App that has got through a later generation without calling the runtime no longer needs it.
+/// An App that has got through a later generation without calling the runtime no longer needs it. One that keeps
+/// failing lets go only of an `image`, which starts again on demand; its delete may need a PackageFunction's last one.
 fn is_user(summary: &Value, user: &User) -> bool {
-    summary["uid"] == user.uid && summary["settled"].as_i64().is_none_or(|settled| settled <= user.generation)
+    let is_within = |outcome: &str, slack: i64| {
+        summary[outcome].as_i64().is_none_or(|generation| generation <= user.generation.saturating_add(slack))
+    };
+    summary["uid"] == user.uid
+        && is_within("settled", 0)
+        && (user.function.is_some() || is_within("failed", FAILED_GENERATIONS))
 }
 
-/// An App's UID, and its generation if all the steps of that have run.
+/// An App's UID, and its generation: as `settled` if all the steps of that have run, or as `failed` if one has failed.
 pub fn summary(app: Value) -> Value {
     let (metadata, spec, status) = (&app["metadata"], &app["spec"], &app["status"]);
     // kapp-controller observes a paused App's generation, and keeps its conditions, without running a step.
     let has_run = status["observedGeneration"] == metadata["generation"]
-        && items(&status["conditions"]).iter().any(|it| it["type"] == "ReconcileSucceeded" && it["status"] == "True")
         && spec["paused"] != true
         && spec["canceled"] != true
         && metadata["deletionTimestamp"].is_null();
-    json!({"uid": metadata["uid"], "settled": has_run.then(|| &metadata["generation"])})
+    let generation_if = |condition: &str| {
+        let holds = items(&status["conditions"]).iter().any(|it| it["type"] == condition && it["status"] == "True");
+        metadata["generation"].as_i64().filter(|_| has_run && holds)
+    };
+    let (settled, failed) = (generation_if("ReconcileSucceeded"), generation_if("ReconcileFailed"));
+    json!({"uid": metadata["uid"], "settled": settled, "failed": failed})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_app_that_keeps_failing_lets_go_of_old_images_but_not_of_functions() {
+        let stays = |generation: i64, function: Option<&str>| {
+            let conditions = json!([{"type": "ReconcileFailed", "status": "True"}]);
+            let status = json!({"observedGeneration": generation, "conditions": conditions});
+            let app = json!({"metadata": {"uid": "1", "generation": generation}, "status": status});
+            let function = function.map(String::from);
+            let user = User { namespace: "a".into(), name: "b".into(), uid: "1".into(), generation: 1, function };
+            is_user(&summary(app), &user)
+        };
+        assert!(stays(4, None));
+        assert!(!stays(5, None));
+        assert!(stays(5, Some("labels")));
+    }
 }
