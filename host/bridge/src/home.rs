@@ -61,7 +61,7 @@ pub enum Login {
 pub struct Home {
     login: Login,
     /// kapp-controller's own.
-    namespace: String,
+    pub(crate) namespace: String,
     pool: Pool,
     settings: Mutex<Option<(Instant, Option<Network>)>>,
     /// The namespace and name of each App, by UID.

@@ -34,10 +34,11 @@ impl<'a> Tenant<'a> {
             None => None,
         };
         let network = configured.unwrap_or_else(|| command.invocation.network.to_network());
+        let system_namespace = bridge.home.as_ref().map(|home| home.namespace.clone());
         Ok(Self {
             bridge,
             app: App { steps, ..App::default() },
-            surroundings: Surroundings { network: Some(network), ..Surroundings::default() },
+            surroundings: Surroundings { network: Some(network), system_namespace, ..Surroundings::default() },
             directory: (bridge.functions)(None),
             object: None,
         })

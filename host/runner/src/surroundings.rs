@@ -24,6 +24,8 @@ pub struct Surroundings {
     pub facts: ClusterFacts,
     /// CAs and proxies for the functions.
     pub network: Option<Network>,
+    /// kapp-controller's namespace, where it is known.
+    pub system_namespace: Option<String>,
 }
 
 /// Where an App is deployed.
@@ -105,7 +107,8 @@ impl Surroundings {
             }
         }
         if let (Some(home), "") = (&self.home, facts.kapp_controller_version.as_str()) {
-            facts.kapp_controller_version = home.kapp_controller_version().await.unwrap_or_default();
+            let version = home.kapp_controller_version(self.system_namespace.as_deref()).await;
+            facts.kapp_controller_version = version.unwrap_or_default();
         }
         Ok(facts)
     }

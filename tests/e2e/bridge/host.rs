@@ -185,6 +185,22 @@ fn a_marker_step_runs_as_the_app_with_that_uid() {
     });
     assert_eq!(documents(&replay.render(&open).unwrap())[0].0, told);
     assert_has(&replay.render(&closed).unwrap_err(), &["forbidden", ":deployer"]);
+
+    // A list of all namespaces would have the other one first.
+    for (namespace, version) in [(&cluster.namespace("other"), "v0.1.0"), (&system, "v0.59.1")] {
+        let annotation = format!("kapp-controller.carvel.dev/version={version}");
+        namespace.run(&["create", "deployment", "kapp-controller", "--image=none", "--replicas=0"]);
+        namespace.run(&["annotate", "deployment", "kapp-controller", &annotation]);
+    }
+    let versioned = replay.compile(
+        r##"fetch: [{inline: {paths: {a.yml: "#@ load('@ytt:data', 'data')\nv: #@ data.values.v"}}}]
+template:
+- function:
+    ref: ytt
+    name: base
+    options: {valuesFrom: [{downwardAPI: {items: [{name: v, kappControllerVersion: {}}]}}]}"##,
+    );
+    assert_has(&replay.render(&versioned).unwrap(), &["0.59.1"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::{Result, ResultExt};
 use serde_json::Value;
 
-use super::Cluster;
+use super::{Cluster, segment};
 
 impl Cluster {
     /// The version of Kubernetes and the APIs that it serves.
@@ -21,8 +21,14 @@ impl Cluster {
     }
 
     /// The version that kapp-controller's Deployment declares. `None` where there is none that may be read.
-    pub async fn kapp_controller_version(&self) -> Option<String> {
-        let list = self.get("/apis/apps/v1/deployments?fieldSelector=metadata.name%3Dkapp-controller").await.ok()??;
+    /// Without its namespace, all are searched.
+    pub async fn kapp_controller_version(&self, namespace: Option<&str>) -> Option<String> {
+        let place = match namespace {
+            Some(namespace) => format!("/namespaces/{}", segment(namespace).ok()?),
+            None => String::new(),
+        };
+        let path = format!("/apis/apps/v1{place}/deployments?fieldSelector=metadata.name%3Dkapp-controller");
+        let list = self.get(&path).await.ok()??;
         let mut annotations = items(&list["items"]).map(|deployment| &deployment["metadata"]["annotations"]);
         annotations.find_map(|all| all["kapp-controller.carvel.dev/version"].as_str()).map(release)
     }
