@@ -194,7 +194,7 @@ impl Home {
         {
             return Ok(kept.clone());
         }
-        let mut surroundings = Surroundings::default();
+        let mut surroundings = Surroundings { is_bridged: true, ..Surroundings::default() };
         surroundings.connect(app, self.cluster().await?, pkgfn_runner::Login::ServiceAccount, &self.pool).await?;
         let destination = surroundings.destination.ok_or_else(|| Error::new("the App has no cluster"))?;
         let mut destinations = lock(&self.destinations);

@@ -38,7 +38,12 @@ impl<'a> Tenant<'a> {
         Ok(Self {
             bridge,
             app: App { steps, ..App::default() },
-            surroundings: Surroundings { network: Some(network), system_namespace, ..Surroundings::default() },
+            surroundings: Surroundings {
+                network: Some(network),
+                system_namespace,
+                is_bridged: true,
+                ..Surroundings::default()
+            },
             directory: (bridge.functions)(None),
             object: None,
         })

@@ -26,6 +26,8 @@ pub struct Surroundings {
     pub network: Option<Network>,
     /// kapp-controller's namespace, where it is known.
     pub system_namespace: Option<String>,
+    /// Whether kapp-controller or kctrl runs the steps, so that nobody can pass pkgfn a flag.
+    pub is_bridged: bool,
 }
 
 /// Where an App is deployed.
@@ -55,9 +57,11 @@ impl Surroundings {
         let (cluster, record_namespace) = match (&app.service_account, &app.cluster) {
             (Some(account), _) if login == Login::ServiceAccount => {
                 let access = home.service_account(&own_namespace, account).await;
-                let access =
-                    access.map_err(|error| error.help("create it, or pass --own-credentials to act as yourself"));
-                (Cluster::connect(pool, access?).await?, own_namespace)
+                let help = match self.is_bridged {
+                    true => "create it, or change the App's `serviceAccountName`",
+                    false => "create it, or pass --own-credentials to act as yourself",
+                };
+                (Cluster::connect(pool, access.map_err(|error| error.help(help))?).await?, own_namespace)
             }
             (None, Some(remote)) => {
                 let secret = self.reference(Kind::Secret, &own_namespace, &remote.secret).await?;
@@ -89,6 +93,9 @@ impl Surroundings {
         let missing = Error::new(format!("there is no {kind} `{name}` in the namespace `{namespace}`"));
         match &self.home {
             Some(home) => home.reference(kind, namespace, name).await?.ok_or(missing),
+            None if self.is_bridged => {
+                Err(missing.help("run `pkgfn compile` with the function's schema at hand, so that the step brings it"))
+            }
             None => Err(missing.help("pass it with another -f, or read it from the cluster with --cluster")),
         }
     }
@@ -122,8 +129,12 @@ impl Surroundings {
             }
             (None, Some(Destination { cluster, target })) => cluster.observe(query, &target.default_namespace).await,
             (None, None) => {
-                Err(Error::new(format!("the function observes {} objects, and there is no cluster", query.kind))
-                    .help("pass them with --observed FILE, or read them from the cluster with --cluster"))
+                let error =
+                    Error::new(format!("the function observes {} objects, and there is no cluster", query.kind));
+                Err(error.help(match self.is_bridged {
+                    true => "a fetch or template step can observe only through `pkgfn host` with --system-namespace",
+                    false => "pass them with --observed FILE, or read them from the cluster with --cluster",
+                }))
             }
         }
     }

@@ -54,6 +54,15 @@ fn a_fetch_marker_gets_its_secret_and_keeps_it_out_of_the_files() {
 }
 
 #[test]
+fn help_in_a_status_names_no_flag_of_the_command_line() {
+    let (replay, _servers) = with_servers();
+    let spec = replay.compile("fetch: [{function: {ref: probe, options: {configMap: open}}}]");
+    let error = replay.fetch(&spec).unwrap_err();
+    assert_has(&error, &["there is no cluster", "through `pkgfn host`"]);
+    assert!(!error.contains("--observed"), "{error}");
+}
+
+#[test]
 fn a_steps_timeout_holds_and_no_function_can_speak_for_the_bridge() {
     let (replay, _servers) = with_servers();
     let render = |step: &str| {
