@@ -56,11 +56,11 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     let (server, destination) = destination(command, &flags).await?;
     let mut raw = raw_options(&flags);
     let is_guarded = raw.extract_if(.., |option| option == carrier::DEPLOY_GUARD).count() > 0;
-    let marked = match (&action, &relay.deploy) {
-        _ if command.invocation.is_privileged => None,
-        (Action::Deploy(_), Some(carried)) => Some(note::write(command, carried, &destination).await?),
-        (Action::Delete | Action::Inspect, _) if is_guarded => note::read(command, &destination).await?,
-        _ => None,
+    let (marked, new_note) = match (&action, &relay.deploy) {
+        _ if command.invocation.is_privileged => (None, None),
+        (Action::Deploy(_), Some(carried)) => Some(note::make(command, carried).await?).unzip(),
+        (Action::Delete | Action::Inspect, _) if is_guarded => (note::read(command, &destination).await?, None),
+        _ => (None, None),
     };
     let mut tenant = match marked {
         Some(tenant) => tenant,
@@ -76,9 +76,14 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     }
 
     let report = Report::start(command.output, &server, &destination.target.name, &action);
-    tenant.surroundings.destination = Some(destination);
+    tenant.surroundings.destination = Some(destination.clone());
     let progress = Timed::new(&command.bridge.metrics, &report);
-    let result = tenant.prepare(Stage::Deploy, &progress).await?.deploy(action, command.bridge.settle_time).await;
+    let pipeline = tenant.prepare(Stage::Deploy, &progress).await?;
+    // Only now, since steps that cannot run must not be left to block a delete.
+    if let Some(note) = new_note {
+        note.write(&destination).await?;
+    }
+    let result = pipeline.deploy(action, command.bridge.settle_time).await;
     // kapp-controller reads the record also after a failure.
     if let (Some(path), Some(record)) = (flags.last(METADATA_FILE), report.record()) {
         command.scope.write(path, &record)?;

@@ -17,7 +17,7 @@ use crate::tools::marked::{relocate, relocations};
 const ANNOTATION: &str = "pkgfn.carvel.dev/deploy-steps";
 
 #[derive(Deserialize, Serialize)]
-struct Note {
+pub struct Note {
     /// The marker's file, which has a version of its own.
     marker: String,
     /// Where the bundle's image lock put the steps' images.
@@ -26,8 +26,15 @@ struct Note {
     uid: String,
 }
 
-/// Notes the steps of a deploy before any of them runs, and returns their tenant.
-pub async fn write<'a>(command: &Command<'a>, carried: &Carried, destination: &Destination) -> Result<Tenant<'a>> {
+impl Note {
+    pub async fn write(&self, destination: &Destination) -> Result<()> {
+        destination.annotate_state(ANNOTATION, &serde_json::to_string(self)?).await?;
+        Ok(())
+    }
+}
+
+/// The tenant of a deploy's steps, and the note to write before any of them runs.
+pub async fn make<'a>(command: &Command<'a>, carried: &Carried) -> Result<(Tenant<'a>, Note)> {
     let marker = carried.marker()?;
     let mut steps = marker.steps(1)?;
     let images = match steps.iter().any(|step| step.image().is_some()) {
@@ -36,12 +43,9 @@ pub async fn write<'a>(command: &Command<'a>, carried: &Carried, destination: &D
     };
     relocate(&mut steps, &images);
     let tenant = carried.tenant(command, &marker, steps).await?;
-    // Steps that cannot run must not be left to block a delete.
-    tenant.prepare(Stage::Deploy, command.output).await?;
     let marker = String::from_utf8_lossy(carried.marker_text()?).into_owned();
     let note = Note { marker, images, uid: tenant.app.metadata.uid.clone() };
-    destination.annotate_state(ANNOTATION, &serde_json::to_string(&note)?).await?;
-    Ok(tenant)
+    Ok((tenant, note))
 }
 
 /// The tenant of the steps that last deployed the app. `None` if no marker ever has.
