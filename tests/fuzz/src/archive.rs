@@ -13,7 +13,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         &[("a", "same"), ("b", "=> ./a"), ("a", "again")],
     ];
     let zstd = |entries| compress_to_vec(tar(entries).as_slice(), CompressionLevel::Fastest);
-    trees.into_iter().flat_map(|entries| [tar(entries), tgz(entries), zstd(entries), zip(entries)]).collect()
+    let tars = trees.into_iter().flat_map(|entries| [tar(entries), tgz(entries), zstd(entries)]);
+    // A zip has no hard links, and no name twice.
+    tars.chain(trees[..2].iter().map(|entries| zip(entries))).collect()
 }
 
 /// Unpacks the input.
