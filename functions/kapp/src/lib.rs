@@ -39,7 +39,7 @@ pub fn function() -> Function {
 }
 
 /// The function for a process that serves many tenants, whose kubeconfigs must hold their own credentials.
-pub fn shared_function() -> Function {
+pub fn shared() -> Function {
     Function::deploy(Kapp::new(Trust::Shared))
 }
 

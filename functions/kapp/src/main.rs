@@ -1,5 +1,5 @@
 //! Serves the kapp function.
 
 fn main() -> std::process::ExitCode {
-    pkgfn_sdk::serve(pkgfn_kapp::shared_function())
+    pkgfn_sdk::serve(pkgfn_kapp::shared())
 }

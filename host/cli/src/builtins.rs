@@ -24,7 +24,7 @@ pub fn all() -> Vec<Function> {
 /// kapp runs where kapp-controller's token can be read, so it gets no fetch or template function.
 pub fn shared(tool: Tool, cache_folder: Option<PathBuf>) -> Vec<Function> {
     match tool {
-        Tool::Kapp => vec![pkgfn_kapp::shared_function(), pkgfn_operations::function()],
+        Tool::Kapp => vec![pkgfn_kapp::shared(), pkgfn_operations::function()],
         Tool::Vendir => {
             let mut settings = pkgfn_vendir::Settings::default();
             settings.cache_dir = cache_folder;

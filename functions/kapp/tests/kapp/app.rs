@@ -42,7 +42,7 @@ impl App {
         let namespace = cluster.namespace("kapp");
         let kubeconfig = std::fs::read(namespace.kubeconfig()).unwrap();
         let _runtime = RUNTIME.enter();
-        let client = Client::embedded(pkgfn_kapp::shared_function());
+        let client = Client::embedded(pkgfn_kapp::shared());
         Some(Self {
             cluster,
             namespace,

@@ -180,7 +180,7 @@ fn a_cluster_in_trouble() {
     let Some(cluster) = Cluster::start() else { return };
     let namespace = cluster.namespace("kapp");
     let _runtime = RUNTIME.enter();
-    let client = Client::embedded(pkgfn_kapp::shared_function());
+    let client = Client::embedded(pkgfn_kapp::shared());
     let trial = |yaml: &str, flags: &[&str]| {
         let trial = pkgfn_sdk::testing::Trial::with_client(client.clone(), json!({"rawOptions": flags}));
         let yaml = yaml.replace("NS", namespace.name()).replace("k/", "kapp.k14s.io/");
