@@ -64,6 +64,14 @@ impl Content {
         }
     }
 
+    /// Writes the bytes, with no copy of those that are in memory.
+    pub(super) fn write_to(&self, out: &mut impl io::Write) -> io::Result<()> {
+        match &self.0 {
+            Place::Memory(bytes) => out.write_all(bytes),
+            Place::Disk { .. } => io::copy(&mut io::BufReader::with_capacity(128 << 10, self.reader()), out).map(drop),
+        }
+    }
+
     /// Reads the bytes a piece at a time.
     pub fn reader(&self) -> impl Read + Send + use<> {
         Reader { content: self.clone(), position: 0 }
@@ -89,10 +97,13 @@ struct Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let piece = self.content.slice(self.position, buffer.len())?;
-        buffer[..piece.len()].copy_from_slice(&piece);
-        self.position += piece.len() as u64;
-        Ok(piece.len())
+        let count = usize::try_from(self.content.len() - self.position).unwrap_or(usize::MAX).min(buffer.len());
+        match &self.content.0 {
+            Place::Memory(bytes) => buffer[..count].copy_from_slice(&bytes[self.position as usize..][..count]),
+            Place::Disk { file, offset, .. } => file.read_exact_at(&mut buffer[..count], offset + self.position)?,
+        }
+        self.position += count as u64;
+        Ok(count)
     }
 }
 

@@ -67,7 +67,7 @@ fn write_entry(path: &Path, entry: &Entry) -> io::Result<()> {
         Entry::File { content, mode } => {
             let mut file = OpenOptions::new().write(true).create_new(true).open(path)?;
             file.set_permissions(Permissions::from_mode(mode & 0o777 | 0o600))?;
-            io::copy(&mut io::BufReader::with_capacity(128 << 10, content.reader()), &mut file).map(drop)
+            content.write_to(&mut file)
         }
     }
 }
