@@ -7,8 +7,7 @@
 mod patch;
 
 use md5::{Digest, Md5};
-use serde::{Serialize, Serializer};
-use serde_json::Value;
+use pkgfn_yaml::json::go_json;
 
 use crate::config::Config;
 use crate::error::Result;
@@ -38,32 +37,4 @@ pub fn original(applied: &Object, sent: &Object) -> Option<String> {
     let declared: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
     let ours = keys::ORIGINAL.len() + keys::SEAL.len() + 32 + keys::IDENTITY.len() + sent.id.identity().len();
     (declared + ours + original.len() <= ANNOTATION_BYTES).then_some(original)
-}
-
-/// Compact JSON as Go writes it, so that the annotation is the same whichever tool wrote it.
-fn go_json(value: &Value) -> String {
-    let mut json = serde_json::to_string(&Sorted(value)).unwrap_or_default();
-    // These characters can only be inside strings.
-    for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
-        if json.contains(special) {
-            json = json.replace(special, &format!("\\u{:04x}", u32::from(special)));
-        }
-    }
-    json
-}
-
-struct Sorted<'a>(&'a Value);
-
-impl Serialize for Sorted<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
-            Value::Object(map) => {
-                let mut entries: Vec<_> = map.iter().map(|(key, value)| (key, Sorted(value))).collect();
-                entries.sort_unstable_by_key(|(key, _)| *key);
-                serializer.collect_map(entries)
-            }
-            scalar => scalar.serialize(serializer),
-        }
-    }
 }

@@ -69,14 +69,7 @@ impl Kbld {
         if self.users_credentials {
             keychain = keychain.with_env("KBLD").with_docker_config();
         }
-        let given = request.context.network();
-        let network = Network {
-            ca_certs: String::from_utf8_lossy(&given.ca_certificates).into_owned(),
-            http_proxy: given.http_proxy.clone(),
-            https_proxy: given.https_proxy.clone(),
-            no_proxy: given.no_proxy.clone(),
-            skip_tls_verify: given.skip_tls_verify_hosts.clone(),
-        };
+        let network = Network::from(request.context.network());
         Ok(Client::new(HttpClient::new(network.or_env_proxies())?, keychain))
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
         if let Ok(mut document) = serde_json::from_str(text) {
             inner.run(&mut document, visitor);
             if V::REWRITES {
-                *text = format::json(document);
+                *text = pkgfn_yaml::json::go_json(&document);
             }
         } else if may_be_yaml && let Ok(mut documents) = pkgfn_yaml::json::parse_all(text.as_bytes()) {
             documents.iter_mut().for_each(|document| inner.run(document, visitor));

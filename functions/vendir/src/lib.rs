@@ -98,14 +98,7 @@ impl Fetch for Vendir {
 
 impl Vendir {
     fn http_client(&self, given: &pkgfn_sdk::Network) -> Result<HttpClient> {
-        let network = pkgfn_oci::Network {
-            skip_tls_verify: given.skip_tls_verify_hosts.clone(),
-            ca_certs: String::from_utf8_lossy(&given.ca_certificates).into_owned(),
-            http_proxy: given.http_proxy.clone(),
-            https_proxy: given.https_proxy.clone(),
-            no_proxy: given.no_proxy.clone(),
-        };
-        let network = network.or_env_proxies();
+        let network = pkgfn_oci::Network::from(given).or_env_proxies();
         let mut last = self.http.lock().unwrap_or_else(PoisonError::into_inner);
         match last.as_ref().filter(|client| *client.network() == network) {
             Some(client) => Ok(client.clone()),

@@ -19,6 +19,18 @@ pub struct Network {
     pub skip_tls_verify: Vec<String>,
 }
 
+impl From<&pkgfn_proto::Network> for Network {
+    fn from(given: &pkgfn_proto::Network) -> Self {
+        Self {
+            ca_certs: String::from_utf8_lossy(&given.ca_certificates).into_owned(),
+            http_proxy: given.http_proxy.clone(),
+            https_proxy: given.https_proxy.clone(),
+            no_proxy: given.no_proxy.clone(),
+            skip_tls_verify: given.skip_tls_verify_hosts.clone(),
+        }
+    }
+}
+
 impl Network {
     /// Takes the proxies from `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, unless one is set already.
     pub fn or_env_proxies(mut self) -> Self {

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Number, Value};
 
+pub use crate::go_json::go_json;
 use crate::key_order::sort_naturally;
 pub use crate::located::{Located, parse_located};
 use crate::{Emitter, Error, Event, ReadOptions, Reader, Scalar, decode, format_float, read};

@@ -68,12 +68,7 @@ fn hasher(digest: &str) -> Result<(Box<dyn DynDigest + Send>, &str)> {
 }
 
 fn client(context: &Context) -> Result<HttpClient> {
-    let given = context.network();
-    let network = Network {
-        ca_certs: String::from_utf8_lossy(&given.ca_certificates).into_owned(),
-        skip_tls_verify: given.skip_tls_verify_hosts.clone(),
-        // Artifacts are served inside the cluster, where a proxy for the outside cannot reach.
-        ..Network::default()
-    };
+    // Artifacts are served inside the cluster, where a proxy for the outside cannot reach.
+    let network = Network { http_proxy: String::new(), https_proxy: String::new(), ..context.network().into() };
     HttpClient::new(network).context("reading the host's CA certificates")
 }
