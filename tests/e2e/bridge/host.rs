@@ -193,12 +193,14 @@ fn a_marker_step_runs_as_the_app_with_that_uid() {
         namespace.run(&["annotate", "deployment", "kapp-controller", &annotation]);
     }
     let versioned = replay.compile(
-        r##"fetch: [{inline: {paths: {a.yml: "#@ load('@ytt:data', 'data')\nv: #@ data.values.v"}}}]
+        r##"fetch: [{function: {ref: probe, options: {secretRef: {name: login}, configMap: open}}}]
 template:
 - function:
     ref: ytt
     name: base
-    options: {valuesFrom: [{downwardAPI: {items: [{name: v, kappControllerVersion: {}}]}}]}"##,
+    options:
+      inline: {paths: {a.yml: "#@ load('@ytt:data', 'data')\nv: #@ data.values.v"}}
+      valuesFrom: [{downwardAPI: {items: [{name: v, kappControllerVersion: {}}]}}]"##,
     );
     assert_has(&replay.render(&versioned).unwrap(), &["0.59.1"]);
 }
