@@ -29,7 +29,10 @@ pub fn stand_in(tool: Tool) -> ExitCode {
     let output = Output::standard();
     let result = Invocation::of_process(tool).and_then(|invocation| match pkgfn_bridge::host_socket()? {
         Some(socket) => pkgfn_bridge::forward(&socket, &invocation, &output),
-        None => crate::run_until_interrupted(async { embedded(tool, &invocation)?.run(&invocation, &output).await }),
+        None => {
+            pkgfn_sdk::allow_huge_pages(true);
+            crate::run_until_interrupted(async { embedded(tool, &invocation)?.run(&invocation, &output).await })
+        }
     });
     let Err(error) = result else { return ExitCode::SUCCESS };
     // There is nowhere left to report a failure of this.

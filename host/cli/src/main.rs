@@ -13,6 +13,7 @@ mod host;
 mod inputs;
 mod install;
 mod migrate;
+mod pages;
 mod render;
 mod report;
 mod terminal;
@@ -31,6 +32,7 @@ use tokio::runtime::Builder;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
+    pages::choose();
     let status = if run_as_named() == ExitCode::SUCCESS { 0 } else { 1 };
     // There is nowhere left to report a failure of this.
     let _ = std::io::stdout().flush();

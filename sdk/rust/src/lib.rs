@@ -10,6 +10,7 @@ mod documents;
 mod error;
 mod function;
 pub mod options;
+mod pages;
 pub mod program;
 mod server;
 mod stage;
@@ -24,6 +25,7 @@ pub use documents::{Document, Documents};
 pub use error::{Error, Result, ResultExt, did_you_mean};
 pub use function::{Function, Info, capability};
 pub use options::{ConfigMapRef, Inline, SecretRef, ValuesFile, ValuesSource};
+pub use pages::allow_huge_pages;
 /// The protocol's messages.
 pub use pkgfn_proto as proto;
 pub use proto::{App, Change, ClusterAccess, Condition, Network, Query, Resource, ResourceId, Stage, Target};

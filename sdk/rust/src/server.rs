@@ -97,6 +97,7 @@ pub fn serve(function: Function) -> ExitCode {
 
 /// Like [`serve`], for a function with flags of its own. `build` runs inside the Tokio runtime.
 pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCode {
+    crate::allow_huge_pages(false);
     let matches = Command::<A>::command().about("A pkgfn function server").long_about(None).get_matches();
     let command = Command::<A>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     tracing_subscriber::fmt().with_max_level(command.server.log).with_target(false).with_writer(std::io::stderr).init();
