@@ -126,15 +126,15 @@ def cpu_seconds(process: int) -> tuple[float, float]:
     return sum(ticks[:2]) / os.sysconf("SC_CLK_TCK"), sum(ticks[2:]) / os.sysconf("SC_CLK_TCK")
 
 
-def pss_mib(process: int) -> float:
-    """The proportional set size of a process and its descendants."""
+def pss_mib(process: int, part: str = "Pss") -> float:
+    """The proportional set size of a process and its descendants, or a part of it."""
     try:
         lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
         children = " ".join(path.read_text() for path in Path(f"/proc/{process}/task").glob("*/children")).split()
     except OSError:
         return 0  # It has just ended.
-    own = sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
-    return own + sum(pss_mib(int(child)) for child in children)
+    own = sum(int(line.split()[1]) for line in lines if line.startswith(f"{part}:")) / 1024
+    return own + sum(pss_mib(int(child), part) for child in children)
 
 
 @dataclass
@@ -211,8 +211,9 @@ class Fleet:
             sys.exit(f"these were not {rounds * len(names)} no-change reconciles: {count}, with the writes {writes}")
         figures = {"CPU, ms": used.total(), **{f"  {name}": millis for name, millis in used.items()}}
         figures |= {"API requests": requests.total(), "  as the App": sum(as_app.values()), "registry requests": pulls}
-        resting = {f"  {name}, at rest": pss_mib(process) for name, process in self.processes().items()}
-        memory = {"peak memory, MiB PSS": max(peaks), **resting}
+        memory = {"peak memory, MiB PSS": max(peaks)}
+        for name, process in self.processes().items():
+            memory |= {f"  {name}, at rest": pss_mib(process), f"    {name}'s code": pss_mib(process, "Pss_File")}
         return {name: figure / count for name, figure in figures.items()} | memory
 
 
