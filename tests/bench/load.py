@@ -30,7 +30,7 @@ data:
   text: #@ "x" * 400
 #@ end
 """
-ENDLESS = "#@ while True:\n#@   pass\n#@ end\n"
+ENDLESS = "#@ while True:\n#@ end\n"
 
 
 @contextmanager
