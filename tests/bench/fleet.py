@@ -5,6 +5,9 @@ bridge, its host and a server for each function, over mutual TLS.
 Each App is a copy of one bundle with a word renamed, so it has a namespace and CRDs of its own, and is pinned by
 digest. Needs root, kapp-controller and ytt on PATH, and a test bed: a script with the commands `up`, `run`,
 `kapp-controller CONFIG_DIR [TOOLS_DIR]` and `down`, which keeps its state under $TESTBED_DIR/run.
+
+kapp-controller limits its own requests, to about 90 reconciles a minute, so a round of 500 Apps takes 5.5 minutes. That
+many also need etcd 3.5.13 or later first on PATH: with an older one the API server decodes every CRD for each list.
 """
 
 import argparse
@@ -196,8 +199,10 @@ class Fleet:
                 log.seek(0, os.SEEK_END)
             cpu, reconciles, peaks = self.cpu(), self.reconciles(), []
             for _ in range(rounds):
+                before = self.cpu()
                 peaks.append(self.reconcile_all(names))
-                print(f"  round {len(peaks)}: peak {peaks[-1]:.0f} MiB", flush=True)
+                millis = (self.cpu() - before).total() / len(names)
+                print(f"  round {len(peaks)}: {millis:.0f} ms of CPU an App, peak {peaks[-1]:.0f} MiB", flush=True)
             used, count = self.cpu() - cpu, self.reconciles() - reconciles
             events = (json.loads(line) for line in audit)
             requests = Counter(
