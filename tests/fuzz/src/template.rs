@@ -8,6 +8,9 @@ use pkgfn_fixture::{Examples, workspace_root};
 use pkgfn_yaml::{Event, ReadOptions};
 use pkgfn_ytt_engine::{File, Goal, Job};
 
+/// How the engine reports a bug of its own.
+const CRASH: &str = "internal error";
+
 const MODULES: [&str; 11] =
     ["base64", "ip", "json", "math", "md5", "regexp", "sha256", "struct", "toml", "url", "version"];
 
@@ -33,10 +36,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 /// Renders the input.
 pub fn check(input: &[u8]) -> bool {
-    let output = match job(&String::from_utf8_lossy(input)).run() {
+    let text = String::from_utf8_lossy(input);
+    let output = match job(&text).run() {
         Ok(output) => output,
         Err(error) => {
-            assert!(!error.to_string().contains("internal error"), "{error}");
+            // An error may quote the input.
+            assert!(!error.to_string().contains(CRASH) || text.contains(CRASH), "{error}");
             return false;
         }
     };

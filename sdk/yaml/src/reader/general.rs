@@ -8,7 +8,7 @@ use granit_parser::{Event as Raw, Parser, ScalarStyle, Span, StrInput, Structure
 
 use super::items::ItemCursor;
 use super::repair::repair;
-use crate::{Comment, Error, Event, ReadOptions, Scalar, scalar};
+use crate::{Comment, Error, Event, ReadOptions, Scalar, scalar, separators};
 
 /// What each node that an alias repeats costs against [`ReadOptions::max_alias_bytes`], beside its text.
 const NODE_COST: usize = 128;
@@ -26,6 +26,7 @@ pub struct General<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     options: ReadOptions,
+    has_separators: bool,
     cursor: ItemCursor<'a>,
     open: Vec<Open>,
     depth: usize,
@@ -57,6 +58,7 @@ impl<'a> General<'a> {
             text,
             parser: Parser::new_from_str_with_options(text, parser_options),
             options,
+            has_separators: separators::occur_in(text),
             cursor: ItemCursor::new(text),
             open: Vec::new(),
             depth: 0,
@@ -101,6 +103,7 @@ impl<'a> General<'a> {
                     if self.options.item_lines && !style.is_omitted() {
                         self.cursor.pass(span.end);
                     }
+                    let value = if self.has_separators { unindent(value, style, &span) } else { value };
                     let event = Event::Scalar(self.resolve(value, style, tag.as_deref())?);
                     if anchor_id != 0 {
                         self.anchors.insert(anchor_id, self.tape.len()..self.tape.len() + 1);
@@ -219,5 +222,17 @@ impl<'a> General<'a> {
         let header = words.next().map(|word| word.trim_end_matches(|c: char| matches!(c, '+' | '-' | '1'..='9')));
         matches!(header, Some("|" | ">"))
             && words.next().is_none_or(|word| word.ends_with([':', '-', '?']) || word.starts_with(['!', '&']))
+    }
+}
+
+/// A scalar without the indentation that follows its line and paragraph separators.
+fn unindent<'a>(value: Cow<'a, str>, style: ScalarStyle, span: &Span) -> Cow<'a, str> {
+    match style {
+        // Here they are written as escapes.
+        ScalarStyle::DoubleQuoted { .. } => value,
+        ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => {
+            separators::unindent(&value, span.start.col()).into()
+        }
+        _ => separators::unindent(&value, usize::MAX).into(),
     }
 }

@@ -7,7 +7,7 @@ mod scalars;
 
 use std::borrow::Cow;
 
-use crate::{Comment, Event, ReadOptions, Scalar, scalar};
+use crate::{Comment, Event, ReadOptions, Scalar, scalar, separators};
 
 /// Deeper collections are left to the parser that needs no stack.
 const DEEPEST: usize = 100;
@@ -56,7 +56,7 @@ impl<'a> Quick<'a> {
             // Without an early exit, the search is vectorised.
             gave_up: text.bytes().fold(false, |found, byte| found | odd(byte)),
         };
-        quick.gave_up |= quick.next_content().is_none();
+        quick.gave_up |= separators::occur_in(text) || quick.next_content().is_none();
         quick
     }
 

@@ -90,3 +90,9 @@ fn what_only_yaml_1_1_allows_is_read() {
     assert_eq!(one(&format!("&anchored\n{text}")), want);
     assert_eq!(parse_all(b"a:\n\tb: 1\n").unwrap_err().line, Some(2));
 }
+
+#[test]
+fn indentation_after_a_unicode_line_separator_is_not_text() {
+    let text = "a:\n  b: 'x\u{2028}    y'\n  c: |\n    x\u{2029}     y\n  d: \"x\\L y\"\n";
+    assert_eq!(one(text), json!({"a": {"b": "x\u{2028}y", "c": "x\u{2029} y\n", "d": "x\u{2028} y"}}));
+}

@@ -26,6 +26,8 @@ fn strings_are_quoted_only_when_needed() {
         ("--flag", "--flag"),
         ("a\tb😀", r#""a\tb\U0001F600""#),
         ("a \nb", r#""a \nb""#),
+        ("a\u{2028}b\nc", "|-\n  a\u{2028}  b\n  c"),
+        ("a\nb\u{2028}", r#""a\nb\L""#),
         (" a\n\n", "|2+\n   a\n"),
     ] {
         assert_eq!(emit(&json!(text)), format!("{want}\n"));
@@ -40,9 +42,9 @@ fn keys_sort_naturally_and_long_scalars_fold() {
 }
 
 fn random_text(rng: &mut fastrand::Rng) -> String {
-    const PIECES: [&str; 30] = [
+    const PIECES: [&str; 32] = [
         " ", "  ", "\n", "\t", "\r", ":", "#", "-", "---", "...", "?", "'", "\"", "\\", "0", "1", ".", "e", "_", "x",
-        "no", "null", "word", "é", "😀", "\u{FEFF}", "\u{85}", "[", ",", "|",
+        "no", "null", "word", "é", "😀", "\u{FEFF}", "\u{85}", "\u{2028}", "\u{2029}", "[", ",", "|",
     ];
     let longest = if rng.u8(..20) == 0 { 120 } else { 6 };
     (0..rng.usize(..longest)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect()
