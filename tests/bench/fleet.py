@@ -33,6 +33,7 @@ from typing import Any
 REGISTRY = "127.0.0.1:5000"
 APPS = "/apis/kappctrl.k14s.io/v1alpha1/namespaces/default/apps"
 FUNCTIONS = ["vendir", "ytt", "kbld", "kapp"]
+PF_FORKNOEXEC = 0x40
 # These kinds need cert-manager, or the package's own webhook Pod.
 BARE_CLUSTER = """\
 #@ load("@ytt:overlay", "overlay")
@@ -123,15 +124,23 @@ def create_apps(api: Api, options: argparse.Namespace) -> None:
         api.call("POST", APPS, app)
 
 
+def stat_fields(process: int) -> list[str]:
+    """The fields of proc_pid_stat(5) after the name, which may hold spaces."""
+    return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2].split()
+
+
 def cpu_seconds(process: int) -> tuple[float, float]:
     """A process's own time, and that of the children it has waited for."""
-    ticks = [int(word) for word in Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2].split()[11:15]]
+    ticks = [int(word) for word in stat_fields(process)[11:15]]
     return sum(ticks[:2]) / os.sysconf("SC_CLK_TCK"), sum(ticks[2:]) / os.sysconf("SC_CLK_TCK")
 
 
 def pss_mib(process: int, part: str = "Pss") -> float:
     """The proportional set size of a process and its descendants, or a part of it."""
     try:
+        # Go starts a tool with vfork. Until its exec, the child reports its parent's whole memory as its own.
+        if int(stat_fields(process)[6]) & PF_FORKNOEXEC:
+            return 0
         lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
         children = " ".join(path.read_text() for path in Path(f"/proc/{process}/task").glob("*/children")).split()
     except OSError:
@@ -202,7 +211,9 @@ class Fleet:
                 before = self.cpu()
                 peaks.append(self.reconcile_all(names))
                 millis = (self.cpu() - before).total() / len(names)
-                print(f"  round {len(peaks)}: {millis:.0f} ms of CPU an App, peak {peaks[-1]:.0f} MiB", flush=True)
+                rest = ", ".join(f"{name} {pss_mib(process):.1f}" for name, process in self.processes().items())
+                print(f"  round {len(peaks)}: {millis:.0f} ms of CPU an App, peak {peaks[-1]:.0f} MiB")
+                print(f"    MiB at rest: {rest}", flush=True)
             used, count = self.cpu() - cpu, self.reconciles() - reconciles
             events = (json.loads(line) for line in audit)
             requests = Counter(
