@@ -62,6 +62,9 @@ impl Turn<'_> {
         let is_retry = run.status == Status::Failed && order == Some(Order::Retry);
         // Jobs are rendered with the trigger's present value, so a run for another value must not start one.
         let is_stale = self.record.desired.as_ref() != Some(&run.value);
+        if order != Some(Order::Abandon) {
+            self.check_no_hold_is_dropped(&mut run)?;
+        }
         if order == Some(Order::Abandon) && run.phase != FINISH {
             run.jobs.retain(|_, job| job.ended_at.is_some());
             self.wind_up(&mut run, Status::Abandoned);
@@ -78,6 +81,18 @@ impl Turn<'_> {
             self.advance(&mut run, applied)?;
         }
         Ok(run)
+    }
+
+    /// Only a phase's options say what it holds. Without them the applier would bring that back under a later phase.
+    fn check_no_hold_is_dropped(&self, run: &mut Run) -> Result<()> {
+        let holds = |name: &str| self.operation.phase(name).is_some_and(|phase| !phase.selectors().is_empty());
+        // Nothing relies on the current phase yet, and taking it out is one way to mend it.
+        run.held.retain(|name| holds(name) || *name != run.phase);
+        Error::check(run.held.iter().filter(|name| !holds(name)).map(|name| {
+            let abandon = Order::Abandon.command(self.scene, &self.operation.name, run.attempt);
+            Error::new(format!("phase `{name}` is in force, but the options no longer say what it holds"))
+                .help(format_args!("put it back until the run has ended, or give the run up with `{abandon}`"))
+        }))
     }
 
     fn advance(&mut self, run: &mut Run, applied: bool) -> Result<()> {

@@ -160,10 +160,47 @@ async fn an_operation_cannot_be_renamed_while_its_job_runs() {
 
 #[tokio::test]
 async fn an_operation_cannot_be_renamed_while_it_holds_something() {
-    let mut step = Step::due(json!([{"name": "stop", "leaveOut": [{"kind": "Deployment"}]}]));
+    let mut step = stopping().await;
+    step.options["operations"][0]["name"] = "other".into();
+    assert_starts(&step.try_pass(1).await.unwrap_err().to_string(), "operation `op` is in phase `stop`");
+}
+
+/// A run in its phase `stop`, which leaves out a Deployment that is still there. A Job comes next.
+async fn stopping() -> Step {
+    let mut step = Step::due(json!([{"name": "stop", "leaveOut": [{"kind": "Deployment"}]}, run_job()[0]]));
     step.rendered.push(web(Value::Null));
     step.live.push(web(Value::Null));
     assert_starts(&step.pass(1).await, "Running: phase `stop`");
-    step.options["operations"][0]["name"] = "other".into();
-    assert_starts(&step.try_pass(1).await.unwrap_err().to_string(), "operation `op` is in phase `stop`");
+    step
+}
+
+#[tokio::test]
+async fn a_hold_that_a_later_phase_relies_on_goes_only_with_an_order_to_abandon() {
+    let renamed = json!({"name": "halt", "leaveOut": [{"kind": "Deployment"}]});
+    let repurposed = json!({"name": "stop", "waitFor": {"apiVersion": "v1", "kind": "Pod", "name": "web"}});
+    for phases in [run_job(), json!([renamed, run_job()[0]]), json!([repurposed, run_job()[0]])] {
+        let mut step = stopping().await;
+        step.live.clear();
+        assert_starts(&step.pass(2).await, "Running: phase `work`");
+
+        step.options["operations"][0]["phases"] = phases;
+        let error = step.try_pass(1).await.unwrap_err();
+        assert_starts(&error.to_string(), "operation `op`: phase `stop` is in force");
+        assert!(error.problems()[0].help.ends_with("/op=abandon-1`"), "{error}");
+
+        step.order("abandon-1");
+        step.pass(1).await;
+        assert_starts(&step.pass(2).await, "Abandoned");
+        assert_eq!(step.output(), [web(Value::Null)]);
+    }
+}
+
+#[tokio::test]
+async fn a_hold_that_has_not_ended_can_be_taken_out_and_the_run_retried() {
+    let mut step = stopping().await;
+    step.options["operations"][0]["phases"] = run_job();
+    assert_starts(&step.pass(1).await, "Failed: phase `stop` for `v1`: the phase is no longer in the step's options");
+    step.order("retry-1");
+    assert_starts(&step.pass(1).await, "Running: phase `work`");
+    assert_starts(&step.pass(2).await, "Running: phase `work`");
 }
