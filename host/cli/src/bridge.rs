@@ -15,6 +15,8 @@ use pkgfn_sdk::{Error, Result, ResultExt};
 use crate::arguments::{ServerArguments, pair};
 use crate::builtins;
 
+const SERVERS_VARIABLE: &str = "PKGFN_FUNCTIONS";
+
 #[derive(Args)]
 pub struct LinkArguments {
     /// The folder, to go first on PATH; it is made if it is not there
@@ -49,6 +51,7 @@ fn embedded(tool: Tool, invocation: &Invocation) -> Result<Bridge> {
     let embedded = Arc::new(LocalDirectory::new(functions.clone(), servers.security()));
     let mut directory = LocalDirectory::new(functions, servers.security());
     servers.add_to(&mut directory);
+    directory.name_servers_in(SERVERS_VARIABLE);
     if !pkgfn_bridge::is_under_kapp_controller() {
         directory.allow_containers();
     }
@@ -58,10 +61,10 @@ fn embedded(tool: Tool, invocation: &Invocation) -> Result<Bridge> {
 
 /// The arguments are the tool's, so servers are named in variables.
 fn servers() -> Result<ServerArguments> {
-    let list = env::var("PKGFN_FUNCTIONS").unwrap_or_default();
+    let list = env::var(SERVERS_VARIABLE).unwrap_or_default();
     let functions = list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(pair);
     Ok(ServerArguments {
-        functions: functions.collect::<Result<_, _>>().map_err(|fault| Error::new(fault).context("PKGFN_FUNCTIONS"))?,
+        functions: functions.collect::<Result<_, _>>().map_err(|fault| Error::new(fault).context(SERVERS_VARIABLE))?,
         tls_dir: env::var_os("PKGFN_TLS_DIR").map(Into::into),
         insecure: env::var("PKGFN_INSECURE").is_ok_and(|value| value == "true"),
     })

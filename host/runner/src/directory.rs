@@ -52,6 +52,8 @@ pub struct LocalDirectory {
     entries: BTreeMap<String, (Source, OnceCell<Arc<Handle>>)>,
     /// The images that have been started, if this directory may start any.
     containers: Option<Mutex<Containers>>,
+    /// The variable that names servers, in a program that has no flag for them.
+    server_variable: Option<&'static str>,
 }
 
 type Containers = BTreeMap<String, (Container, Arc<Handle>)>;
@@ -59,7 +61,7 @@ type Containers = BTreeMap<String, (Container, Arc<Handle>)>;
 impl LocalDirectory {
     /// A directory of embedded functions.
     pub fn new(embedded: impl IntoIterator<Item = Function>, security: Security) -> Self {
-        let mut directory = Self { security, entries: BTreeMap::new(), containers: None };
+        let mut directory = Self { security, entries: BTreeMap::new(), containers: None, server_variable: None };
         for function in embedded {
             directory.insert(function.name().to_owned(), Source::Embedded(function));
         }
@@ -70,6 +72,11 @@ impl LocalDirectory {
     /// manifests that the user at this machine has chosen.
     pub fn allow_containers(&mut self) {
         self.containers.get_or_insert_default();
+    }
+
+    /// Makes its errors send people to a variable of `NAME=ADDRESS` pairs, in place of the command line's flags.
+    pub fn name_servers_in(&mut self, variable: &'static str) {
+        self.server_variable = Some(variable);
     }
 
     /// Adds a server that runs already, for steps whose `ref` or `image` is `name`.
@@ -115,19 +122,21 @@ impl LocalDirectory {
     }
 
     async fn run_image(&self, name: &str, image: &str) -> Result<Arc<Handle>> {
+        let give_server = self.how_to_give_server(name);
         let Some(containers) = &self.containers else {
             return Err(Error::new(format!("the image {image} is not running"))
-                .help(format_args!("start it, and pass --function {name}=ADDRESS")));
+                .help(format_args!("start it, and {give_server}")));
         };
         let mut containers = containers.lock().await;
         if let Some((_, handle)) = containers.get(image) {
             return Ok(handle.clone());
         }
-        let engine = container::find_engine()?.ok_or_else(|| no_engine(name, image))?;
+        let engine = container::find_engine()?.ok_or_else(|| {
+            Error::new(format!("there is no container engine to run the image {image}"))
+                .help(format_args!("install podman or docker, or start its server yourself and {give_server}"))
+        })?;
         let (container, handle) = Container::start(&engine, image).await.map_err(|error| {
-            error.help(format_args!(
-                "to do without the engine, start its server yourself and pass --function {name}=ADDRESS"
-            ))
+            error.help(format_args!("to do without the engine, start its server yourself and {give_server}"))
         })?;
         containers.insert(image.into(), (container, handle.clone()));
         Ok(handle)
@@ -137,16 +146,21 @@ impl LocalDirectory {
         let error = Error::new(format!("unknown function `{name}`"));
         match pkgfn_sdk::did_you_mean(name, self.entries.keys().map(String::as_str)) {
             Some(known) => error.help(format_args!("did you mean `{known}`?")),
+            None if self.server_variable.is_some() => {
+                error.help(format_args!("start its server, and {}", self.how_to_give_server(name)))
+            }
             None => {
                 error.help(format_args!("pass its PackageFunction with -f, or its server as --function {name}=ADDRESS"))
             }
         }
     }
-}
 
-fn no_engine(name: &str, image: &str) -> Error {
-    Error::new(format!("there is no container engine to run the image {image}"))
-        .help(format_args!("install podman or docker, or start its server yourself and pass --function {name}=ADDRESS"))
+    fn how_to_give_server(&self, name: &str) -> String {
+        match self.server_variable {
+            Some(variable) => format!("add {name}=ADDRESS to ${variable}"),
+            None => format!("pass --function {name}=ADDRESS"),
+        }
+    }
 }
 
 impl Directory for LocalDirectory {

@@ -60,6 +60,13 @@ fn help_in_a_status_names_no_flag_of_the_command_line() {
     let error = replay.fetch(&spec).unwrap_err();
     assert_has(&error, &["there is no cluster", "through `pkgfn host`"]);
     assert!(!error.contains("--observed"), "{error}");
+
+    for (field, name) in [("ref", "absent"), ("image", "registry.example/absent:1")] {
+        let spec = replay.compile(&format!("fetch: [{}]", json!({"function": {field: name}})));
+        let error = replay.fetch(&spec).unwrap_err();
+        assert_has(&error, &[&format!("add {name}=ADDRESS to $PKGFN_FUNCTIONS")]);
+        assert!(!error.contains("--function") && !error.contains("with -f"), "{error}");
+    }
 }
 
 #[test]
