@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use crate::support::{Served, app, assert_has, failure, pkgfn_in};
 
-/// Counts its calls in its state, and notes each.
+/// Counts its calls in its state, and notes each, and its deploy's id.
 #[derive(Clone, Default)]
-struct Count(Arc<Mutex<Vec<String>>>);
+struct Count(Arc<Mutex<Vec<String>>>, Arc<Mutex<Vec<String>>>);
 
 #[derive(serde::Deserialize, schemars::JsonSchema, Default)]
 #[serde(default)]
@@ -30,6 +30,7 @@ impl Count {
         let changes = request.changes.iter().map(|change| format!(" {}", change.operation()));
         let call = format!("{verb} {:?} pass {} count {count}", request.position, request.pass);
         self.0.lock().unwrap().push(call + &changes.collect::<String>());
+        self.1.lock().unwrap().push(request.deploy_id.clone());
         let mut deployed = Deployed::default().with_state(&count)?;
         let is_done = count >= request.options.until;
         deployed.run_again_after = (!is_done).then_some(Duration::from_secs(1));
@@ -95,6 +96,13 @@ impl Stage {
         std::mem::take(&mut self.count.0.lock().unwrap())
     }
 
+    /// The deploys that the calls belonged to.
+    fn deploys(&self) -> Vec<u64> {
+        let mut ids = std::mem::take(&mut *self.count.1.lock().unwrap());
+        ids.dedup();
+        ids.iter().map(|id| id.parse().unwrap()).collect()
+    }
+
     fn saved(&self) -> Value {
         serde_json::from_str(self.namespace.get("configmap", STATE)["data"]["steps"].as_str().unwrap()).unwrap()
     }
@@ -137,6 +145,41 @@ fn a_run_that_is_out_of_time_is_resumed() {
     stage.calls();
     run(deploy().arg("--yes"));
     assert_eq!(stage.calls(), ["deploy BeforeApply pass 1 count 3", "deploy BeforeApply pass 2 count 4"]);
+}
+
+#[test]
+fn a_deploy_keeps_its_id_until_it_has_settled() {
+    let Some(stage) = Stage::new("id") else { return };
+    let deploy = |until: u64| {
+        let mut command = stage.command("deploy", json!([{"until": until}, null]));
+        command.arg("--yes");
+        command
+    };
+    let mut killed = Process::spawn(&mut deploy(1000));
+    killed.wait_until("the applier", || stage.namespace.find("configmap", "a").is_some());
+    killed.kill();
+    failure(deploy(1000).args(["--settle-timeout", "1ms"]));
+    run(&mut deploy(0));
+    let first = stage.deploys();
+    assert_eq!(first.len(), 1, "{first:?}");
+    let data = &stage.namespace.get("configmap", STATE)["data"];
+    assert_eq!(data.as_object().unwrap().keys().collect::<Vec<_>>(), ["format", "steps"]);
+    run(&mut deploy(0));
+    assert!(stage.deploys() > first);
+}
+
+#[test]
+fn only_a_deploy_that_is_under_way_outlasts_an_error_of_the_applier() {
+    let Some(stage) = Stage::new("id-error") else { return };
+    let deploy = |name: &str, until: u64| {
+        stage.folder.write("files/b.yml", format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"));
+        failure(stage.command("deploy", json!([{"until": until}, null])).args(["--yes", "--settle-timeout", "1ms"]));
+        stage.deploys()
+    };
+    let ids = [("NOT_A_NAME", 1000), ("b", 1000), ("NOT_A_NAME", 1000), ("NOT_A_NAME", 0), ("b", 1000)];
+    let [never_applied, applied, under_way, ended, next] = ids.map(|(name, until)| deploy(name, until));
+    assert!(never_applied < applied && ended < next);
+    assert_eq!([&under_way, &ended], [&applied; 2]);
 }
 
 #[test]

@@ -111,6 +111,7 @@ impl Case {
             target: Some(target),
             dry_run: function.can(capability::CLUSTER),
             pass: 1,
+            deploy_id: "1".into(),
             position: if function.can(capability::APPLY) { Position::Apply } else { Position::BeforeApply }.into(),
             state: self.state.as_ref().map(Value::to_string).unwrap_or_default().into(),
             cluster: cluster.filter(|_| function.can(capability::CLUSTER)).cloned(),

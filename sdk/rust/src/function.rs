@@ -124,6 +124,7 @@ impl Function {
                     target: deployment.target.unwrap_or_default(),
                     dry_run: deployment.dry_run,
                     pass: deployment.pass,
+                    deploy_id: deployment.deploy_id,
                     yaml: input.yaml,
                     changes: input.changes,
                     state: deployment.state,

@@ -1,6 +1,7 @@
 //! Keeps the state and conditions of deploy steps in a ConfigMap beside the app's record.
 //!
 //! The format is a promise: `data.format` is `1`, and `data.steps` is JSON, a [`Saved`] for each step's key.
+//! `data.deployId` is there only while a deploy is unsettled. A host that does not know it drops it with its next write.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use super::{Cluster, core_path, segment};
 use crate::Destination;
 
 const FORMAT: &str = "1";
+const DEPLOY_ID: &str = "deployId";
 
 /// What one step has left.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
@@ -77,12 +79,14 @@ pub(crate) struct Store<'a> {
     /// The ConfigMap, whose resource version stops two runs from both acting on the same state.
     stored: Option<Value>,
     steps: BTreeMap<String, Saved>,
+    /// The deploy that is unsettled, as the next save will have it.
+    pub deploy_id: Option<String>,
 }
 
 impl<'a> Store<'a> {
     /// A store that is not read, for steps that keep no state.
     pub fn empty(cluster: &'a Cluster, target: &'a Target) -> Self {
-        Self { cluster, target, stored: None, steps: BTreeMap::new() }
+        Self { cluster, target, stored: None, steps: BTreeMap::new(), deploy_id: None }
     }
 
     pub async fn load(&mut self) -> Result<()> {
@@ -96,7 +100,17 @@ impl<'a> Store<'a> {
             let steps = stored["data"]["steps"].as_str().unwrap_or_default();
             self.steps = serde_json::from_str(steps).with_context(failed)?;
         }
+        self.deploy_id = self.saved_deploy_id().filter(|id| id.parse::<u64>().is_ok()).map(Into::into);
         Ok(())
+    }
+
+    fn saved_deploy_id(&self) -> Option<&str> {
+        self.stored.as_ref()?["data"][DEPLOY_ID].as_str()
+    }
+
+    /// Saves, if that changes which deploy is unsettled.
+    pub async fn save_deploy_id(&mut self) -> Result<()> {
+        if self.saved_deploy_id() == self.deploy_id.as_deref() { Ok(()) } else { self.save().await }
     }
 
     pub fn get(&self, key: &str) -> Saved {
@@ -113,12 +127,12 @@ impl<'a> Store<'a> {
     }
 
     /// Reads the ConfigMap again, and says whether it has been written meanwhile. People may annotate it; a change to
-    /// its data means that what this run knows is out of date.
+    /// the steps' state means that what this run knows is out of date.
     pub async fn refresh(&mut self) -> Result<bool> {
         let Some(known) = &self.stored else { return Ok(false) };
         let name = self.name();
         let now = self.cluster.get(&self.path()?).await.with_context(|| format!("reading the ConfigMap `{name}`"))?;
-        if now.as_ref().is_none_or(|now| now["data"] != known["data"]) {
+        if now.as_ref().is_none_or(|now| ["format", "steps"].iter().any(|key| now["data"][key] != known["data"][key])) {
             return Err(Error::new(format!("something else has changed the steps' state in the ConfigMap `{name}`"))
                 .help("another deploy or a delete of this app is running; try again after it"));
         }
@@ -140,7 +154,10 @@ impl<'a> Store<'a> {
     }
 
     async fn write(&mut self) -> Result<()> {
-        let data = json!({"format": FORMAT, "steps": serde_json::to_string(&self.steps)?});
+        let mut data = json!({"format": FORMAT, "steps": serde_json::to_string(&self.steps)?});
+        if let Some(id) = &self.deploy_id {
+            data[DEPLOY_ID] = id.as_str().into();
+        }
         let (method, path, object) = match self.stored.clone() {
             Some(Value::Object(mut stored)) => {
                 stored.insert("data".into(), data);

@@ -35,6 +35,11 @@ struct Run<'a> {
     dry_run: bool,
     /// The number of the current pass, from 1.
     pass: u32,
+    deploy_id: String,
+    /// Whether the id is saved while the deploy is unsettled.
+    is_resumable: bool,
+    /// Whether the deploy goes on in a later run, if this one ends here.
+    is_open: bool,
     /// The deferred failures of the current pass.
     failures: Vec<Error>,
 }
@@ -65,25 +70,29 @@ impl Pipeline<'_> {
             Action::Inspect => (Method::Inspect, None),
         };
         let mut store = Store::empty(&destination.cluster, &destination.target);
+        let keeps_state = self.stage(Stage::Deploy).any(|ready| ready.can(capability::STATE));
         // A delete also clears the state of steps that the App no longer has.
-        if method == Method::Delete || self.stage(Stage::Deploy).any(|ready| ready.can(capability::STATE)) {
+        if method == Method::Delete || keeps_state {
             store.load().await?;
         }
         let patience = patience.filter(|_| method != Method::Inspect);
         let dry_run = patience.is_none();
-        let mut run = Run { pipeline: self, destination, store, method, dry_run, pass: 1, failures: Vec::new() };
-        let started = Instant::now();
-        while let (Some(unsettled), Some(patience)) = (run.pass(yaml.clone()).await?, patience) {
-            // Only a second pass tells a step that its documents were applied, so there is always one.
-            let left = patience.saturating_sub(started.elapsed());
-            if left.is_zero() && run.pass > 1 {
-                run.failures.push(unsettled.out_of_time(patience));
-                break;
-            }
-            tokio::time::sleep(unsettled.wait.min(left)).await;
-            run.store.refresh().await?;
-            run.pass += 1;
-        }
+        let resumed = store.deploy_id.clone().filter(|_| method == Method::Deploy);
+        let mut run = Run {
+            pipeline: self,
+            destination,
+            store,
+            method,
+            dry_run,
+            pass: 1,
+            is_resumable: keeps_state && method == Method::Deploy && !dry_run,
+            is_open: resumed.is_some(),
+            deploy_id: resumed.unwrap_or_else(|| jiff::Timestamp::now().as_nanosecond().to_string()),
+            failures: Vec::new(),
+        };
+        let passes = run.passes(yaml, patience).await;
+        let closed = run.close().await;
+        passes.and(closed)?;
         Error::check(run.failures)?;
         if method == Method::Delete && !run.dry_run {
             run.store.delete().await?;
@@ -129,6 +138,31 @@ impl Pipeline<'_> {
 }
 
 impl<'a> Run<'a> {
+    async fn passes(&mut self, yaml: Option<Bytes>, patience: Option<Duration>) -> Result<()> {
+        let started = Instant::now();
+        while let (Some(unsettled), Some(patience)) = (self.pass(yaml.clone()).await?, patience) {
+            // Only a second pass tells a step that its documents were applied, so there is always one.
+            let left = patience.saturating_sub(started.elapsed());
+            if left.is_zero() && self.pass > 1 {
+                self.failures.push(unsettled.out_of_time(patience));
+                break;
+            }
+            tokio::time::sleep(unsettled.wait.min(left)).await;
+            self.store.refresh().await?;
+            self.pass += 1;
+        }
+        Ok(())
+    }
+
+    /// Forgets the id of a deploy that has ended. Until then a kill leaves it for the next run.
+    async fn close(&mut self) -> Result<()> {
+        if self.is_resumable && !self.is_open {
+            self.store.deploy_id = None;
+            self.store.save_deploy_id().await?;
+        }
+        Ok(())
+    }
+
     /// Runs each step once, and returns the one that wants the next pass soonest.
     async fn pass(&mut self, mut yaml: Option<Bytes>) -> Result<Option<Unsettled<'a>>> {
         let pipeline = self.pipeline;
@@ -145,7 +179,15 @@ impl<'a> Run<'a> {
             if position == Position::Apply && self.method == Method::Delete && !self.dry_run && is_held_up {
                 break;
             }
-            let deployed = pipeline.tracked(ready.step, self.call(ready, position, yaml.clone(), &changes)).await?;
+            let deployed = pipeline.tracked(ready.step, self.call(ready, position, yaml.clone(), &changes)).await;
+            // What the applier fails on, such as a Job with a nonce, may need a new id. So the deploy outlasts that
+            // failure only if it has been applied before, and a step is still in the middle of its work.
+            if deployed.is_err() && position == Position::Apply {
+                self.is_open &= !unsettled.is_empty();
+            }
+            let deployed = deployed?;
+            self.is_open |=
+                position != Position::BeforeApply && (!unsettled.is_empty() || deployed.run_again_after.is_some());
             yaml = yaml.map(|unchanged| deployed.yaml.unwrap_or(unchanged));
             match deployed.deferred_failure {
                 // A dry run comes before the deploy that may mend things, and must not stand in its way.
@@ -155,6 +197,7 @@ impl<'a> Run<'a> {
             let conditions = deployed.conditions;
             unsettled.extend(deployed.run_again_after.map(|wait| Unsettled { step: ready.step, wait, conditions }));
         }
+        self.is_open = !unsettled.is_empty();
         Ok(unsettled.into_iter().min_by_key(|unsettled| unsettled.wait))
     }
 
@@ -176,6 +219,7 @@ impl<'a> Run<'a> {
             dry_run: self.dry_run,
             position: position.into(),
             pass: self.pass,
+            deploy_id: self.deploy_id.clone(),
             state: if state.is_null() { Bytes::new() } else { state.to_string().into() },
             cluster: ready.can(capability::CLUSTER).then(|| self.destination.cluster.access().clone()),
         });
@@ -217,11 +261,18 @@ impl<'a> Run<'a> {
         }
         let after = Saved { state, conditions: deployed.conditions.iter().map(Into::into).collect() };
         let is_kept = ready.can(capability::STATE) && !self.dry_run;
+        let is_waiting = self.is_resumable && deployed.run_again_after.is_some();
+        if is_waiting {
+            self.store.deploy_id = Some(self.deploy_id.clone());
+        }
         if after != before {
             self.store.set(key, after);
             if is_kept {
                 self.store.save().await?;
             }
+        }
+        if is_waiting {
+            self.store.save_deploy_id().await?;
         }
         for condition in &deployed.conditions {
             let is_new = !before.conditions.contains(&condition.into());

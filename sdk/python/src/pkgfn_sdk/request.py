@@ -40,7 +40,7 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)
     #: The protocol's `Call`, with `app`, `network` and `cluster_facts`.
     call: Any = None
-    #: The protocol's `Deployment`, with `target`, `dry_run`, `position` and `cluster`.
+    #: The protocol's `Deployment`, with `target`, `dry_run`, `position`, `deploy_id` and `cluster`.
     deployment: Any = None
     #: The JSON that this deploy step last returned.
     state: Any = None

@@ -53,6 +53,9 @@ pub struct DeployRequest<O> {
     pub position: Position,
     /// Which pass of this run it is, from 1. Above 1, what the step returned in the pass before has been applied.
     pub pass: u32,
+    /// The deploy's start, in decimal Unix nanoseconds: the same in each of its passes, and in the runs that resume it
+    /// before it has settled. Empty from a host that does not know it.
+    pub deploy_id: String,
     /// The YAML stream to deploy. `None` for a delete or an inspect.
     pub yaml: Option<Bytes>,
     /// For a step after the applier: what it changed in this pass.
