@@ -5,14 +5,19 @@
 //! nothing from which it could create the Job again.
 
 use jiff::SignedDuration;
-use pkgfn_sdk::{Document, Error, Result};
+use pkgfn_sdk::{Document, Error, Query, Result};
 use serde_json::{Value, json};
 
-use crate::options::RunJob;
+use crate::options::{Operation, RunJob};
 use crate::phase::Progress;
 use crate::scene::{Scene, true_condition};
 use crate::state::{Job, JobStage, Run, fingerprint};
+use crate::{hold, pods};
 
+pub(crate) const OPERATION: &str = "pkgfn.carvel.dev/operation";
+pub(crate) const TRIGGER_VALUE: &str = "pkgfn.carvel.dev/trigger-value";
+/// Kubernetes puts this label on a Job's Pods, unless the Job has a selector of its own.
+const JOB_NAME: &str = "job-name";
 /// kapp neither waits for the resource nor judges it.
 pub(crate) const DISABLE_WAIT: &str = "kapp.k14s.io/disable-wait";
 /// These would make kapp rename the Job, create it again, or not create it.
@@ -29,50 +34,119 @@ impl RunJob {
             .ok_or_else(|| Error::new(format!("the Job `{}` has no `spec.template`", self.name)))
     }
 
-    /// Names the Job for the current phase of a run.
-    pub fn plan(&self, scene: &Scene<'_>, operation: &str, run: &Run) -> Result<Job> {
+    /// Names the Job of one phase and attempt.
+    pub fn name_for(&self, scene: &Scene<'_>, operation: &str, phase: &str, value: &str, attempt: u32) -> String {
+        let seed = json!([scene.target.name, operation, phase, value, attempt]).to_string();
+        format!("{}-{}", self.stem(), &fingerprint(&seed)[..8])
+    }
+
+    pub fn is_template_of(&self, job: &Job) -> bool {
+        job.name.rsplit_once('-').is_some_and(|(stem, _)| stem == self.stem())
+    }
+
+    fn stem(&self) -> String {
+        self.name.chars().take(NAME_STEM).collect::<String>().trim_end_matches(['-', '.']).into()
+    }
+
+    /// The template's namespace, also while the templates leave it out.
+    pub fn rendered_namespace<'a>(&'a self, scene: &'a Scene<'_>) -> &'a str {
+        let rendered = self.template(scene).ok().map(|template| scene.rendered_namespace(template));
+        rendered.or(self.namespace.as_deref()).unwrap_or(&scene.target.default_namespace)
+    }
+
+    /// Plans the Job of the current phase, and lets it go once nothing else can write. That takes `applied` too, so
+    /// that all that it mounts or calls is in place.
+    pub fn follow(&self, scene: &Scene<'_>, operation: &Operation, run: &mut Run, applied: bool) -> Result<Progress> {
+        let mut job = run.jobs.remove(&run.phase).map_or_else(|| self.plan(scene, &operation.name, run), Ok)?;
+        let progress = match job.stage {
+            JobStage::Complete => Progress::Done,
+            JobStage::Planned if !applied || job.observe(scene)?.is_none() => {
+                Progress::Waiting(format!("creating Job `{}`", job.name))
+            }
+            _ => match hold::blocker(scene, operation, run)? {
+                Some(what) => Progress::Waiting(format!("Job `{}` waits for {what}", job.name)),
+                None => {
+                    (job.stage, job.may_start) = (JobStage::Released, true);
+                    Progress::Waiting(format!("starting Job `{}`", job.name))
+                }
+            },
+        };
+        run.jobs.insert(run.phase.clone(), job);
+        Ok(progress)
+    }
+
+    fn plan(&self, scene: &Scene<'_>, operation: &str, run: &Run) -> Result<Job> {
         let template = self.template(scene)?;
-        let seed = json!([scene.target.name, operation, run.phase, run.value, run.attempt]).to_string();
-        let stem: String = self.name.chars().take(NAME_STEM).collect();
         Ok(Job {
-            name: format!("{}-{}", stem.trim_end_matches(['-', '.']), &fingerprint(&seed)[..8]),
+            name: self.name_for(scene, operation, &run.phase, &run.value, run.attempt),
             namespace: scene.rendered_namespace(template).into(),
-            stage: JobStage::Planned,
             ttl_seconds: template["spec"][TTL].as_u64().map(|seconds| seconds.try_into().unwrap_or(u32::MAX)),
-            ended_at: None,
+            ..Job::default()
         })
     }
 }
 
+/// Brings a run's Jobs up to date with the cluster, whatever the options now say. Returns the news of one that runs or
+/// has just failed.
+pub(crate) fn watch(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -> Result<Option<Progress>> {
+    let mut jobs: Vec<_> = run.jobs.values_mut().filter(|job| !job.stopped).collect();
+    let own = jobs.len();
+    jobs.extend(&mut run.stopping);
+    let answers = scene.context.observe_all(&jobs.iter().map(|job| job.query(scene)).collect::<Vec<_>>())?;
+    // An operation that holds nothing at zero may have no permission for Pods, so its finished Jobs speak for them.
+    let reads_pods = operation.phases.iter().any(|phase| phase.hold_at_zero.is_some());
+    let (mut news, mut in_doubt) = (None, Vec::new());
+    for (index, (job, mut found)) in jobs.into_iter().zip(answers).enumerate() {
+        let live = found.pop();
+        if index < own && job.ended_at.is_none() {
+            news = news.or(job.notice(scene, live.as_ref()));
+            run.half_done &= job.stage != JobStage::Complete;
+        }
+        match &live {
+            Some(live) if !has_ended(live) => {}
+            None if job.stage == JobStage::Planned => {}
+            Some(live) if !reads_pods => job.stopped = !counts_pods(live),
+            None if !reads_pods && job.stage == JobStage::Complete => job.stopped = true,
+            _ => in_doubt.push(job),
+        }
+    }
+    // The label outlives the Job, also where that was deleted with `--cascade=orphan`.
+    let pods = in_doubt.iter().map(|job| pods::query(&job.query(scene).namespace, [(JOB_NAME, job.name.as_str())]));
+    let answers = scene.context.observe_all(&pods.collect::<Vec<_>>())?;
+    for (job, pods) in in_doubt.into_iter().zip(answers) {
+        job.stopped = !pods.iter().any(pods::may_run);
+    }
+    run.stopping.retain(|job| !job.stopped);
+    Ok(news)
+}
+
 impl Job {
-    /// Follows the live Job. It is let go only if `applied`, so that all that it mounts or calls is in place.
-    pub fn follow(&mut self, scene: &Scene<'_>, applied: bool) -> Result<Progress> {
+    fn notice(&mut self, scene: &Scene<'_>, live: Option<&Document>) -> Option<Progress> {
         let name = format!("Job `{}`", self.name);
-        let (stage, progress) = match (&self.observe(scene)?, self.stage) {
-            (_, JobStage::Complete) => return Ok(Progress::Done),
-            (None, JobStage::Planned) => (self.stage, Progress::Waiting(format!("creating {name}"))),
-            (None, _) => (JobStage::Failed, Progress::Failed(format!("{name} was removed before its end was seen"))),
-            (Some(live), _) if true_condition(live, "Complete").is_some() => (JobStage::Complete, Progress::Done),
+        let (stage, news) = match (live, self.stage) {
+            (None, JobStage::Planned) => return None,
+            (None, _) => {
+                (JobStage::Failed, Some(Progress::Failed(format!("{name} was removed before its end was seen"))))
+            }
+            (Some(live), _) if true_condition(live, "Complete").is_some() => (JobStage::Complete, None),
             (Some(live), _) if let Some(failure) = true_condition(live, "Failed") => {
                 let parts = [&failure["reason"], &failure["message"]].into_iter().filter_map(Value::as_str);
                 let cause: String = parts.flat_map(|part| ": ".chars().chain(part.chars())).take(300).collect();
-                (JobStage::Failed, Progress::Failed(format!("{name} failed{cause}")))
+                (JobStage::Failed, Some(Progress::Failed(format!("{name} failed{cause}"))))
             }
-            (Some(live), _) if !is_suspended(live) => (JobStage::Started, Progress::Waiting(format!("{name} runs"))),
-            (_, JobStage::Started) => (self.stage, Progress::Waiting(format!("something else has suspended {name}"))),
-            (_, JobStage::Planned) if !applied => (self.stage, Progress::Waiting(format!("creating {name}"))),
-            _ => (JobStage::Released, Progress::Waiting(format!("starting {name}"))),
+            (Some(live), _) if !is_suspended(live) => {
+                (JobStage::Started, Some(Progress::Waiting(format!("{name} runs"))))
+            }
+            (_, JobStage::Started) => return Some(Progress::Waiting(format!("something else has suspended {name}"))),
+            _ => return None,
         };
         self.stage = stage;
-        if matches!(stage, JobStage::Complete | JobStage::Failed) {
-            self.ended_at = Some(scene.now);
-        }
-        Ok(progress)
+        self.ended_at = (stage != JobStage::Started).then_some(scene.now);
+        news
     }
 
     /// Whether the Job has been let go, and has not ended.
     pub fn is_running(&self, scene: &Scene<'_>) -> Result<bool> {
-        let has_ended = |live: &Document| ["Complete", "Failed"].iter().any(|end| true_condition(live, end).is_some());
         Ok(self.is_in_flight() && self.observe(scene)?.is_some_and(|live| !is_suspended(&live) && !has_ended(&live)))
     }
 
@@ -87,10 +161,10 @@ impl Job {
         let (template, mut spec, suspend) = match (self.stage, self.observe(scene)?) {
             (JobStage::Planned, None) => {
                 let template = options.template(scene)?;
-                (template.clone(), template["spec"].clone(), true)
+                (template.clone(), self.first_spec(template), true)
             }
             // Most of a Job's spec is immutable, and its selector names its UID: this can update, but not create.
-            (JobStage::Released, Some(live)) => {
+            (JobStage::Released, Some(live)) if self.may_start => {
                 // The templates may stop rendering it along with the trigger's value.
                 let template = options.template(scene).cloned().unwrap_or(Document(Value::Null));
                 (template, live["spec"].clone(), false)
@@ -105,10 +179,10 @@ impl Job {
         for key in ["labels", "annotations"] {
             job["metadata"][key] = template["metadata"][key].as_object().cloned().unwrap_or_default().into();
         }
-        job["metadata"]["labels"]["pkgfn.carvel.dev/operation"] = operation.into();
+        job["metadata"]["labels"][OPERATION] = operation.into();
         if let Some(annotations) = job.map_mut(&["metadata", "annotations"]) {
             annotations.retain(|key, _| key.strip_prefix("kapp.k14s.io/").is_none_or(|key| !REFUSED.contains(&key)));
-            annotations.insert("pkgfn.carvel.dev/trigger-value".into(), value.into());
+            annotations.insert(TRIGGER_VALUE.into(), value.into());
             annotations.insert(DISABLE_WAIT.into(), "".into());
             // kapp would add its label to the selector that Kubernetes has generated, which is immutable.
             annotations.insert("kapp.k14s.io/disable-default-label-scoping-rules".into(), "".into());
@@ -116,6 +190,20 @@ impl Job {
             annotations.insert("kapp.k14s.io/update-strategy".into(), "".into());
         }
         Ok(job)
+    }
+
+    fn first_spec(&self, template: &Document) -> Value {
+        let mut spec = Document(template["spec"].clone());
+        // By default Kubernetes replaces a Pod as soon as it is told to stop, while it can still write.
+        if spec["podReplacementPolicy"].is_null() {
+            spec["podReplacementPolicy"] = "Failed".into();
+        }
+        if spec["manualSelector"] == true
+            && let Some(labels) = spec.map_mut(&["template", "metadata", "labels"])
+        {
+            labels.insert(JOB_NAME.into(), self.name.as_str().into());
+        }
+        spec.0
     }
 
     /// Keeps the applier from pruning the Job, and has nothing in it that could run.
@@ -130,11 +218,23 @@ impl Job {
         Document(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
     }
 
+    fn query(&self, scene: &Scene<'_>) -> Query {
+        scene.query_for(&self.placeholder())
+    }
+
     fn observe(&self, scene: &Scene<'_>) -> Result<Option<Document>> {
-        scene.observe_one(&scene.query_for(&self.placeholder()))
+        scene.observe_one(&self.query(scene))
     }
 }
 
-fn is_suspended(job: &Document) -> bool {
+fn has_ended(job: &Document) -> bool {
+    ["Complete", "Failed"].iter().any(|end| true_condition(job, end).is_some())
+}
+
+fn counts_pods(job: &Document) -> bool {
+    ["active", "terminating"].iter().any(|count| job["status"][count].as_u64() > Some(0))
+}
+
+pub(crate) fn is_suspended(job: &Document) -> bool {
     job["spec"]["suspend"] == true
 }

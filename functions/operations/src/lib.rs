@@ -3,10 +3,14 @@
 //! It writes nothing to the cluster. Each call reads the saved state and some live objects, moves one operation on, and
 //! changes the documents that the applier gets.
 
+mod hold;
 mod job;
+mod note;
 mod options;
 mod order;
 mod phase;
+mod pods;
+mod recover;
 mod report;
 mod run;
 mod scene;
@@ -65,7 +69,12 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
     check_none_is_dropped(&state, operations)?;
     // In one round, since a host allows few.
     let fields = operations.iter().filter_map(|operation| operation.trigger.observed.as_ref());
-    scene.context.observe_all(&fields.map(|field| field.query(&scene)).collect::<Vec<_>>())?;
+    let holder = state.operations.values().find_map(Record::active).map(|_| order::holder(&scene));
+    let queries = fields.map(|field| field.query(&scene)).chain(holder).chain(note::queries(&scene));
+    scene.context.observe_all(&queries.collect::<Vec<_>>())?;
+    note::recall(&scene, &mut state)?;
+    let before = serde_json::to_value(&state.operations)?;
+    recover::from_jobs(&scene, &mut state)?;
 
     let mut warnings = Vec::new();
     for operation @ Operation { name, trigger, .. } in operations {
@@ -79,7 +88,14 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
         take_turn(&scene, &mut state, false, |record| record.due)?;
     }
 
-    let mut deployed = Deployed::default().with_documents(shape::documents(&scene, &mut state)?).with_state(&state)?;
+    let mut documents = shape::documents(&scene, &mut state)?;
+    for (name, record) in &mut state.operations {
+        if serde_json::to_value(&*record)? != before[name] {
+            record.revise();
+        }
+    }
+    documents.extend(note::document(&scene, &state)?);
+    let mut deployed = Deployed::default().with_documents(documents).with_state(&state)?;
     for operation in operations {
         let record = &state.operations[&operation.name];
         deployed.conditions.push(report::condition(operation, record));
@@ -109,7 +125,7 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
 /// the Job that is running.
 fn check_none_is_dropped(state: &State, operations: &[Operation]) -> Result<()> {
     Error::check(state.operations.iter().filter_map(|(name, record)| {
-        let run = record.active().filter(|run| run.is_busy() || !run.held.is_empty() || !run.replicas.is_empty())?;
+        let run = record.active().filter(|run| run.must_stay())?;
         let is_dropped = operations.iter().all(|operation| operation.name != *name);
         is_dropped.then(|| {
             Error::new(format!("operation `{name}` is in phase `{}`, but is no longer in the options", run.phase))
@@ -134,21 +150,20 @@ fn delete(request: &DeployRequest<Options>) -> Result<Deployed> {
     let mut deployed = Deployed::default();
     let scene = Scene::new(request)?;
     for operation in &request.options.operations {
-        for phase in
-            operation.phases.iter().filter(|phase| phase.run_job.as_ref().is_some_and(|job| job.wait_on_delete))
-        {
-            let record = read_state(request)?.operations.remove(&operation.name);
-            let Some(job) = record.and_then(|record| record.run?.jobs.remove(&phase.name)) else { continue };
-            if job.is_running(&scene)? {
+        for (phase, options) in operation.jobs().filter(|(_, job)| job.wait_on_delete) {
+            let mut state = read_state(request)?;
+            note::recall(&scene, &mut state)?;
+            let jobs = state.operations.remove(&operation.name).and_then(|record| Some(record.run?.jobs));
+            let Some(job) = jobs.into_iter().flatten().find(|(_, job)| job.is_in_flight()).map(|(_, job)| job) else {
+                continue;
+            };
+            if options.is_template_of(&job) && job.is_running(&scene)? {
                 deployed.run_again_after = Some(Duration::from_secs(2));
                 deployed.conditions.push(Condition {
                     r#type: report::condition_type(operation),
                     status: "Unknown".into(),
                     reason: "Deleting".into(),
-                    message: format!(
-                        "phase `{}`: the delete waits until Job `{}` ends or is removed",
-                        phase.name, job.name
-                    ),
+                    message: format!("phase `{phase}`: the delete waits until Job `{}` ends or is removed", job.name),
                 });
             }
         }

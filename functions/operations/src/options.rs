@@ -176,6 +176,16 @@ impl Operation {
     pub fn phase(&self, name: &str) -> Option<&Phase> {
         self.phases.iter().find(|phase| phase.name == name)
     }
+
+    /// The phases that come after the one of this name.
+    pub fn after<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Phase> {
+        self.phases.iter().skip_while(move |phase| phase.name != name).skip(1)
+    }
+
+    /// Each `runJob`, with its phase's name.
+    pub fn jobs(&self) -> impl Iterator<Item = (&str, &RunJob)> {
+        self.phases.iter().filter_map(|phase| Some((phase.name.as_str(), phase.run_job.as_ref()?)))
+    }
 }
 
 impl Phase {

@@ -31,7 +31,7 @@ impl Order {
     }
 }
 
-fn holder(scene: &Scene<'_>) -> Query {
+pub(crate) fn holder(scene: &Scene<'_>) -> Query {
     let name = format!("{}.pkgfn-state", scene.target.name);
     scene.query("v1", "ConfigMap", Some(&scene.target.record_namespace), &name)
 }

@@ -1,11 +1,13 @@
 //! Says whether a phase has ended.
 
-use pkgfn_sdk::{Document, Error, Query, Result};
+use pkgfn_sdk::{Document, Query, Result};
 
 use crate::options::{Operation, Phase, WaitFor};
 use crate::scene::{Scene, describe, is_outdated, true_condition};
 use crate::state::Run;
-use crate::workload;
+use crate::{hold, workload};
+
+pub(crate) const HALF_DONE: &str = "an earlier Job has left its work half done, and none has completed since";
 
 pub(crate) enum Progress {
     Done,
@@ -14,36 +16,27 @@ pub(crate) enum Progress {
 }
 
 impl Phase {
-    /// The rendered resources that the phase holds or leaves out. Fails if it could not do its work with them.
-    pub fn subjects<'a>(&self, scene: &'a Scene<'_>) -> Result<Vec<&'a Document>> {
-        if let Some(job) = &self.run_job {
-            job.template(scene)?;
-        }
-        let mut subjects = Vec::new();
-        for selector in self.selectors() {
-            subjects.extend(scene.select(selector)?);
-        }
-        match subjects.iter().find(|subject| self.hold_at_zero.is_some() && !workload::is_scalable(subject)) {
-            Some(subject) => Err(Error::new(format!("{} has no `spec.replicas`", describe(subject)))
-                .help("remove it for the time with `leaveOut`")),
-            None => Ok(subjects),
-        }
-    }
-
-    /// Puts the phase in force, and looks how far it has come. `applied` says that the applier has carried out the
-    /// documents of this phase; until then, the cluster may still show the time before the operation.
+    /// Looks how far the phase has come. `applied` says that the applier has carried out the documents of this phase;
+    /// until then, the cluster may still show the time before the operation.
     pub fn follow(&self, scene: &Scene<'_>, operation: &Operation, run: &mut Run, applied: bool) -> Result<Progress> {
         if let Some(job) = &self.run_job {
-            let known = run.jobs.remove(&self.name).map_or_else(|| job.plan(scene, &operation.name, run), Ok)?;
-            return run.jobs.entry(self.name.clone()).or_insert(known).follow(scene, applied);
+            return job.follow(scene, operation, run, applied);
         }
         let awaited = if let Some(wait) = &self.wait_for {
             if applied { wait.awaited(scene, operation, run)? } else { Some("the applier".into()) }
         } else if let Some(phases) = &self.release {
-            run.held.retain(|held| !phases.contains(held));
-            (!applied).then(|| format!("the applier to undo `{}`", phases.join("`, `")))
+            let is_lifted = phases.iter().all(|phase| !run.held.contains(phase));
+            if !is_lifted && run.half_done && operation.after(&self.name).all(|later| later.run_job.is_none()) {
+                return Ok(Progress::Failed(HALF_DONE.into()));
+            }
+            let applier = || format!("the applier to undo `{}`", phases.join("`, `"));
+            match is_lifted {
+                true => (!applied).then(applier),
+                false => Some(hold::release(run, |phase| phases.contains(phase)).unwrap_or_else(applier)),
+            }
         } else {
-            self.hold(scene, run)?
+            hold::enforce(scene, operation, run)?;
+            hold::awaited(scene, run.holds.get(&self.name))?
         };
         let is_late = |limit| applied && scene.now.duration_since(run.phase_started_at) > limit;
         Ok(match (awaited, self.timeout) {
@@ -53,21 +46,6 @@ impl Phase {
             }
             (Some(what), _) => Progress::Waiting(format!("waiting for {what}")),
         })
-    }
-
-    fn hold(&self, scene: &Scene<'_>, run: &mut Run) -> Result<Option<String>> {
-        if !run.held.contains(&self.name) {
-            run.held.push(self.name.clone());
-        }
-        let live = scene.live(&self.subjects(scene)?)?;
-        if self.leave_out.is_some() {
-            return Ok(live.first().map(|(_, object)| format!("{} to go", describe(object))));
-        }
-        for (rendered, object) in &live {
-            run.replicas.entry(workload::key(scene, rendered)).or_insert(workload::replicas(object));
-        }
-        let workloads: Vec<_> = live.into_iter().map(|(_, object)| object).collect();
-        Ok(workload::first_running(scene, &workloads)?.map(|object| format!("{} to stop", describe(object))))
     }
 }
 

@@ -68,8 +68,7 @@ pub(crate) fn failure(scene: &Scene<'_>, Operation { name, .. }: &Operation, run
 
 /// A dry run makes one pass, so its diff shows only the current phase.
 pub(crate) fn outlook(operation: &Operation, run: &Run) -> Option<String> {
-    let later = operation.phases.iter().skip_while(|phase| phase.name != run.phase).skip(1);
-    let later: Vec<_> = later.map(|phase| phase.name.as_str()).collect();
+    let later: Vec<_> = operation.after(&run.phase).map(|phase| phase.name.as_str()).collect();
     let phases = Some(later.join("`, `")).filter(|phases| !phases.is_empty())?;
     Some(format!("the diff does not show the later phases: `{phases}`"))
 }

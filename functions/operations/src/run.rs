@@ -1,14 +1,13 @@
 //! Moves one operation from phase to phase.
 
-use std::mem;
-
 use pkgfn_sdk::{Error, Result, ResultExt};
 
 use crate::options::Operation;
 use crate::order::Order;
-use crate::phase::Progress;
+use crate::phase::{HALF_DONE, Progress};
 use crate::scene::Scene;
 use crate::state::{FINISH, JobStage, Record, Run, Status};
+use crate::{hold, job};
 
 /// The operation whose turn it is.
 pub(crate) struct Turn<'a> {
@@ -21,37 +20,36 @@ impl Turn<'_> {
     /// Makes one pass's worth of progress. `applied` says that the applier has carried out the last pass's documents.
     pub fn take(&mut self, applied: bool) -> Result<()> {
         let is_active = self.record.active().is_some();
-        let run = match self.record.run.take() {
+        let mut run = match self.record.run.take() {
             Some(run) if is_active => self.resume(run, applied)?,
-            last => self.begin(last)?,
+            // Only the count of attempts outlives a run that has ended.
+            last => self.begin(Run { attempt: last.map_or(0, |last| last.attempt), ..Run::default() })?,
         };
+        if run.phase != FINISH {
+            hold::enforce(self.scene, self.operation, &mut run)?;
+        }
         self.record.run = Some(run);
         Ok(())
     }
 
     /// Starts a run for the trigger's value. It takes over the holds of one that was cut short, so that nothing comes
     /// back up between the two.
-    fn begin(&mut self, last: Option<Run>) -> Result<Run> {
-        // All that the run needs must be there before its first phase takes anything down.
-        let problems = self.operation.phases.iter().filter_map(|phase| {
-            phase.subjects(self.scene).err().map(|error| error.context(format_args!("phase `{}`", phase.name)))
-        });
-        Error::check(problems)?;
-        let (attempt, held, replicas) = last.map(|last| (last.attempt, last.held, last.replicas)).unwrap_or_default();
+    fn begin(&mut self, last: Run) -> Result<Run> {
+        hold::check_can_begin(self.scene, self.operation)?;
         let mut run = Run {
             value: self.record.desired.clone().unwrap_or_default(),
-            attempt: attempt.saturating_add(1),
+            attempt: last.attempt.saturating_add(1),
             status: Status::Running,
-            phase: String::new(),
-            message: String::new(),
             started_at: self.scene.now,
-            phase_started_at: self.scene.now,
             ended_at: None,
             outcome: None,
-            held,
-            replicas,
-            jobs: Default::default(),
+            half_done: !last.held.is_empty()
+                && last.outcome.is_none()
+                && last.has_written()
+                && !self.has_done_its_jobs(&last),
+            ..last
         };
+        run.give_up_jobs(|_| true);
         self.record.due = false;
         self.enter(&mut run, 0)?;
         Ok(run)
@@ -62,17 +60,22 @@ impl Turn<'_> {
         let is_retry = run.status == Status::Failed && order == Some(Order::Retry);
         // Jobs are rendered with the trigger's present value, so a run for another value must not start one.
         let is_stale = self.record.desired.as_ref() != Some(&run.value);
-        if order != Some(Order::Abandon) {
+        let was_busy = run.is_busy();
+        self.follow_renames(&mut run);
+        let news = job::watch(self.scene, self.operation, &mut run)?;
+        if order != Some(Order::Abandon) && run.phase != FINISH {
             self.check_no_hold_is_dropped(&mut run)?;
         }
         if order == Some(Order::Abandon) && run.phase != FINISH {
-            run.jobs.retain(|_, job| job.ended_at.is_some());
+            run.give_up_jobs(|job| job.ended_at.is_none());
             self.wind_up(&mut run, Status::Abandoned);
-        } else if run.is_busy() && run.status == Status::Running {
+        } else if let Some(news) = news {
+            self.note(&mut run, news);
+        } else if was_busy && run.status == Status::Running {
             self.advance(&mut run, applied)?;
         } else if self.record.due || (is_retry && is_stale && self.record.desired.is_some()) {
             self.credit(&run);
-            return self.begin(Some(run));
+            return self.begin(run);
         } else if is_retry && !is_stale {
             self.retry(&mut run)?;
         } else if run.status == Status::Running && is_stale && run.phase != FINISH && !self.has_done_its_jobs(&run) {
@@ -83,11 +86,31 @@ impl Turn<'_> {
         Ok(run)
     }
 
-    /// Only a phase's options say what it holds. Without them the applier would bring that back under a later phase.
+    /// Gives the Job of a phase that is gone to the one new phase with the same template, so that it is not run again.
+    fn follow_renames(&self, run: &mut Run) {
+        let is_gone = |name: &&String| self.operation.jobs().all(|(phase, _)| phase != *name);
+        for old in run.jobs.keys().filter(is_gone).cloned().collect::<Vec<_>>() {
+            let heirs = self.operation.jobs().filter(|(phase, _)| !run.jobs.contains_key(*phase));
+            let heirs: Vec<_> = heirs.filter(|(_, options)| options.is_template_of(&run.jobs[&old])).collect();
+            if let [(new, _)] = heirs[..]
+                && let Some(job) = run.jobs.remove(&old)
+            {
+                run.jobs.insert(new.into(), job);
+                if run.phase == old {
+                    run.phase = new.into();
+                }
+            }
+        }
+    }
+
+    /// A `release` names the phases that it undoes, so a run cannot go on without one that is in force.
     fn check_no_hold_is_dropped(&self, run: &mut Run) -> Result<()> {
         let holds = |name: &str| self.operation.phase(name).is_some_and(|phase| !phase.selectors().is_empty());
         // Nothing relies on the current phase yet, and taking it out is one way to mend it.
-        run.held.retain(|name| holds(name) || *name != run.phase);
+        if !holds(&run.phase) && hold::is_negotiable(run) {
+            let current = run.phase.clone();
+            run.lift(|name| *name == current);
+        }
         Error::check(run.held.iter().filter(|name| !holds(name)).map(|name| {
             let abandon = Order::Abandon.command(self.scene, &self.operation.name, run.attempt);
             Error::new(format!("phase `{name}` is in force, but the options no longer say what it holds"))
@@ -97,9 +120,7 @@ impl Turn<'_> {
 
     fn advance(&mut self, run: &mut Run, applied: bool) -> Result<()> {
         if run.phase == FINISH {
-            if applied {
-                self.conclude(run);
-            }
+            self.finish(run, applied);
             return Ok(());
         }
         match self.index(run) {
@@ -114,12 +135,17 @@ impl Turn<'_> {
     /// A phase that ends at once still lasts until the next pass, which bounds the observations of one call.
     fn enter(&mut self, run: &mut Run, index: usize) -> Result<()> {
         let Some(phase) = self.operation.phases.get(index) else {
-            self.wind_up(run, Status::Succeeded);
+            match run.half_done && !run.held.is_empty() {
+                true => self.fail(run, HALF_DONE.into()),
+                false => self.wind_up(run, Status::Succeeded),
+            }
             return Ok(());
         };
         (run.phase, run.phase_started_at, run.message) = (phase.name.clone(), self.scene.now, String::new());
-        if phase.run_job.is_some() && self.record.desired.as_ref() != Some(&run.value) {
-            // The next pass replaces or ends this run.
+        // The next pass replaces or ends a run whose value is stale.
+        let is_stale = phase.run_job.is_some() && self.record.desired.as_ref() != Some(&run.value);
+        // A hold comes into force at the end of the turn.
+        if is_stale || !phase.selectors().is_empty() {
             return Ok(());
         }
         self.follow(run, index, false).map(drop)
@@ -129,31 +155,38 @@ impl Turn<'_> {
     fn follow(&self, run: &mut Run, index: usize, applied: bool) -> Result<bool> {
         let phase = &self.operation.phases[index];
         let progress = phase.follow(self.scene, self.operation, run, applied);
-        match progress.with_context(|| format!("phase `{}`", phase.name))? {
-            Progress::Done => {
-                run.message.clear();
-                return Ok(true);
-            }
-            Progress::Waiting(message) => run.message = message,
+        let progress = progress.with_context(|| format!("phase `{}`", phase.name))?;
+        let is_done = matches!(progress, Progress::Done);
+        self.note(run, progress);
+        Ok(is_done)
+    }
+
+    fn note(&self, run: &mut Run, progress: Progress) {
+        match progress {
             Progress::Failed(message) => self.fail(run, message),
+            _ if run.status == Status::Failed => {}
+            Progress::Done => run.message.clear(),
+            Progress::Waiting(message) => run.message = message,
         }
-        Ok(false)
     }
 
     /// Goes back into the failed phase, or to the start if that is gone. Jobs that have completed do not run again.
     fn retry(&mut self, run: &mut Run) -> Result<()> {
-        run.jobs.retain(|_, job| job.stage == JobStage::Complete);
+        run.half_done |= !run.held.is_empty() && run.jobs.values().any(|job| job.stage == JobStage::Failed);
+        run.give_up_jobs(|job| job.stage != JobStage::Complete);
         (run.status, run.ended_at, run.attempt) = (Status::Running, None, run.attempt.saturating_add(1));
         self.enter(run, self.index(run).unwrap_or(0))
     }
 
     /// The value is gone, or is one that fires no more. Undoing the holds is safe only if no Job has changed anything.
     fn withdraw(&mut self, run: &mut Run) {
-        run.jobs.retain(|_, job| job.stage != JobStage::Planned);
-        if run.jobs.is_empty() {
-            self.wind_up(run, Status::Cancelled);
-        } else {
+        run.give_up_jobs(|job| job.stage == JobStage::Planned);
+        if !run.jobs.is_empty() {
             self.fail(run, "the trigger's value changed between two Jobs".into());
+        } else if run.half_done {
+            self.fail(run, format!("the trigger's value was taken back, but {HALF_DONE}"));
+        } else {
+            self.wind_up(run, Status::Cancelled);
         }
     }
 
@@ -165,9 +198,16 @@ impl Turn<'_> {
     fn wind_up(&mut self, run: &mut Run, outcome: Status) {
         (run.status, run.ended_at, run.outcome) = (Status::Running, None, Some(outcome));
         (run.phase, run.phase_started_at) = (FINISH.into(), self.scene.now);
-        run.message = "waiting for the applier to bring everything back".into();
-        if mem::take(&mut run.held).is_empty() && run.replicas.is_empty() {
-            self.conclude(run);
+        run.half_done = false;
+        self.finish(run, run.replicas.is_empty());
+    }
+
+    fn finish(&mut self, run: &mut Run, applied: bool) {
+        let is_back = applied && run.held.is_empty();
+        match hold::release(run, |_| true) {
+            Some(writer) => run.message = format!("waiting for {writer}"),
+            None if is_back => self.conclude(run),
+            None => run.message = "waiting for the applier to bring everything back".into(),
         }
     }
 
@@ -191,8 +231,8 @@ impl Turn<'_> {
 
     /// Whether the operation has Jobs, and all are complete.
     fn has_done_its_jobs(&self, run: &Run) -> bool {
-        let mut phases = self.operation.phases.iter().filter(|phase| phase.run_job.is_some());
-        !run.jobs.is_empty() && phases.all(|phase| run.has_completed(&phase.name))
+        let mut phases = self.operation.jobs().map(|(phase, _)| phase).chain(run.jobs.keys().map(String::as_str));
+        !run.jobs.is_empty() && !run.half_done && phases.all(|phase| run.has_completed(phase))
     }
 
     fn index(&self, run: &Run) -> Option<usize> {

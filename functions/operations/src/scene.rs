@@ -92,13 +92,6 @@ impl<'a> Scene<'a> {
     pub fn observe_one(&self, query: &Query) -> Result<Option<Document>> {
         Ok(self.context.observe(query)?.pop())
     }
-
-    /// The live objects of those rendered resources that exist, each beside its resource.
-    pub fn live<'b>(&self, documents: &[&'b Document]) -> Result<Vec<(&'b Document, Document)>> {
-        let queries: Vec<_> = documents.iter().map(|document| self.query_for(document)).collect();
-        let answers = documents.iter().zip(self.context.observe_all(&queries)?);
-        Ok(answers.filter_map(|(document, mut found)| Some((*document, found.pop()?))).collect())
-    }
 }
 
 /// Such as ``Deployment `web` ``.

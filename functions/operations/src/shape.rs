@@ -4,18 +4,21 @@ use pkgfn_sdk::{Document, Documents, Result};
 use serde_json::{Value, json};
 
 use crate::job::DISABLE_WAIT;
-use crate::options::{Operation, Phase, RunJob};
+use crate::options::{Operation, Phase};
 use crate::scene::Scene;
 use crate::state::{Record, Run, State, Status};
-use crate::workload;
+use crate::workload::{self, RETENTION};
+
+pub(crate) const KAPP_CONFIG: &str = "kapp.k14s.io/v1alpha1";
+/// Marks a versioned workload that is held, whose name is not known before the applier has run.
+const HELD: &str = "pkgfn.carvel.dev/held";
 
 /// The documents without the Jobs' templates, with each operation's holds in force, and with its Jobs.
 pub(crate) fn documents(scene: &Scene<'_>, state: &mut State) -> Result<Documents> {
-    let phases = scene.options.operations.iter().flat_map(|operation| &operation.phases);
-    let jobs = phases.filter_map(|phase| phase.run_job.as_ref());
-    let templates: Vec<_> = jobs.clone().map(RunJob::selector).collect();
+    let jobs: Vec<_> = scene.options.operations.iter().flat_map(Operation::jobs).map(|(_, job)| job).collect();
+    let templates: Vec<_> = jobs.iter().map(|job| job.selector()).collect();
     // Under a misspelt name, the template would be applied as an ordinary Job, and run at once.
-    for job in jobs.filter(|job| !job.optional) {
+    for job in jobs.iter().filter(|job| !job.optional) {
         job.template(scene).map_err(|error| error.help("if it is rendered only at times, set `runJob.optional`"))?;
     }
     let is_template = |document: &Document| templates.iter().any(|template| scene.matches(template, document));
@@ -43,35 +46,60 @@ pub(crate) fn documents(scene: &Scene<'_>, state: &mut State) -> Result<Document
 fn hold(scene: &Scene<'_>, operation: &Operation, run: &mut Run, documents: &mut Documents) {
     let picks = |phase: &Phase, document: &Document| phase.selectors().iter().any(|one| scene.matches(one, document));
     let held: Vec<_> = operation.phases.iter().filter(|phase| run.held.contains(&phase.name)).collect();
-    let coming: Vec<_> = operation.phases.iter().skip_while(|phase| phase.name != run.phase).skip(1).collect();
-    documents.retain(|document| !held.iter().any(|phase| phase.leave_out.is_some() && picks(phase, document)));
+    let coming: Vec<_> = operation.after(&run.phase).collect();
+    documents.retain(|document| {
+        let key = workload::key(scene, document);
+        !held.iter().any(|phase| phase.leave_out.is_some() && picks(phase, document))
+            && !run.holds.values().any(|hold| hold.left_out.contains_key(&key))
+    });
 
     let mut scaled = Vec::new();
-    for document in documents.iter_mut().filter(|document| workload::is_scalable(document)) {
-        let stops =
-            |phases: &[&Phase]| phases.iter().any(|phase| phase.hold_at_zero.is_some() && picks(phase, document));
-        let (is_held, is_next, key) = (stops(&held), stops(&coming), workload::key(scene, document));
-        let replicas = if is_held {
-            run.replicas.entry(key).or_insert(workload::replicas(document));
-            Some(0)
-        } else {
-            run.replicas.get(&key).map(|before| document["spec"]["replicas"].as_u64().unwrap_or(*before))
+    for document in documents.iter_mut().filter(|document| document["spec"].is_object()) {
+        let stops = |phases: &[&Phase]| {
+            let is_picked = phases.iter().any(|phase| phase.hold_at_zero.is_some() && picks(phase, document));
+            is_picked && workload::is_scalable(document)
         };
-        if let Some(replicas) = replicas {
-            document["spec"]["replicas"] = replicas.into();
+        let key = workload::key(scene, document);
+        let is_held = stops(&held) || run.holds.values().any(|hold| hold.at_zero.contains_key(&key));
+        if is_held {
+            run.replicas.entry(key).or_insert(workload::replicas(document));
+            scaled.push(stop(scene, document));
+        } else if let Some(before) = run.replicas.get(&key).filter(|_| !workload::is_versioned(document)) {
+            document["spec"]["replicas"] = document["spec"]["replicas"].as_u64().unwrap_or(*before).into();
             scaled.push(matcher(scene, document));
-        } else if is_next && let Some(annotations) = document.map_mut(&["metadata", "annotations"]) {
+        } else if stops(&coming)
+            && !workload::is_versioned(document)
+            && let Some(annotations) = document.map_mut(&["metadata", "annotations"])
+        {
             // A workload that needs a restore is often not ready. Waiting for it would keep the restore from starting.
             annotations.insert(DISABLE_WAIT.into(), "".into());
         }
     }
     if !scaled.is_empty() {
         // A package with an autoscaler has a rule that keeps the live size. This one comes later, and so wins.
-        let rule =
-            json!({"path": ["spec", "replicas"], "type": "copy", "sources": ["new"], "resourceMatchers": scaled});
-        documents
-            .push(Document(json!({"apiVersion": "kapp.k14s.io/v1alpha1", "kind": "Config", "rebaseRules": [rule]})));
+        let paths = json!([["spec", "replicas"], ["spec", RETENTION, "whenScaled"]]);
+        let rule = json!({"paths": paths, "type": "copy", "sources": ["new"], "resourceMatchers": scaled});
+        documents.push(Document(json!({"apiVersion": KAPP_CONFIG, "kind": "Config", "rebaseRules": [rule]})));
     }
+}
+
+/// Scales a workload to zero in a way that destroys nothing, and returns kapp's matcher for it.
+fn stop(scene: &Scene<'_>, document: &mut Document) -> Value {
+    document["spec"]["replicas"] = 0.into();
+    if (document.kind() == "StatefulSet" || document["spec"][RETENTION].is_object())
+        && let Some(policy) = document.map_mut(&["spec", RETENTION])
+    {
+        policy.insert("whenScaled".into(), "Retain".into());
+    }
+    if workload::is_versioned(document)
+        && let Some(annotations) = document.map_mut(&["metadata", "annotations"])
+    {
+        // The applier makes a new version of size zero. The earlier ones would go on running beside it.
+        annotations.insert("kapp.k14s.io/num-versions".into(), "1".into());
+        annotations.insert(HELD.into(), "".into());
+        return json!({"hasAnnotationMatcher": {"keys": [HELD]}});
+    }
+    matcher(scene, document)
 }
 
 fn matcher(scene: &Scene<'_>, document: &Document) -> Value {

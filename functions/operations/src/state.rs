@@ -1,6 +1,7 @@
 //! What the host keeps between calls. The format is a promise, described in the function's manual.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -43,9 +44,11 @@ pub(crate) struct Record {
     /// The run that is under way, or else the last one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
+    /// Grows with each change, to tell the newer of two copies.
+    pub revision: u64,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Run {
     pub value: String,
@@ -66,16 +69,36 @@ pub(crate) struct Run {
     /// The `holdAtZero` and `leaveOut` phases that are in force.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<String>,
+    /// By phase, all that it has held, so that a change to the options or the templates lets nothing out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub holds: BTreeMap<String, Hold>,
+    /// A Job of an earlier attempt has started under the holds, and none has completed since.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub half_done: bool,
     /// The size that each workload had before it was held, until it is back.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replicas: BTreeMap<String, u64>,
     /// By phase.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub jobs: BTreeMap<String, Job>,
+    /// Jobs that the run has given up, until their Pods have stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stopping: Vec<Job>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+/// The API versions of the resources that one phase holds, by `NAMESPACE/KIND/NAME`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Hold {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub at_zero: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
 pub(crate) enum Status {
+    #[default]
     Running,
     /// Stopped where it is, with its holds in force, until a person or a new value says how to go on.
     Failed,
@@ -87,7 +110,7 @@ pub(crate) enum Status {
 }
 
 /// One Job of a run.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Job {
     pub name: String,
@@ -99,11 +122,18 @@ pub(crate) struct Job {
     pub ttl_seconds: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
+    /// It has ended, and its last Pod was seen to stop.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub stopped: bool,
+    /// The cluster has shown, in this very pass, that nothing else can write.
+    #[serde(skip)]
+    pub may_start: bool,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq, Serialize)]
 pub(crate) enum JobStage {
     /// It does not exist yet, or is suspended. Either way it has never run.
+    #[default]
     Planned,
     /// It was seen, and may have been let go since. From here on it is never created.
     Released,
@@ -117,6 +147,11 @@ impl Record {
     /// The run, if it still has the turn.
     pub fn active(&self) -> Option<&Run> {
         self.run.as_ref().filter(|run| matches!(run.status, Status::Running | Status::Failed))
+    }
+
+    /// Marks a change. The clock orders records that went separate ways, as under two names of one step.
+    pub fn revise(&mut self) {
+        self.revision = self.revision.saturating_add(1).max(Timestamp::now().as_microsecond().unsigned_abs());
     }
 
     pub fn has_handled(&self, value: &str) -> bool {
@@ -136,9 +171,36 @@ impl Record {
 }
 
 impl Run {
-    /// Whether one of its Jobs may be running now.
+    /// Whether one of its Jobs has been let go, and has not ended.
     pub fn is_busy(&self) -> bool {
         self.jobs.values().any(Job::is_in_flight)
+    }
+
+    /// A Job that is over, but may still have a Pod that writes. While there is one, no hold ends and no Job starts.
+    pub fn writer(&self) -> Option<&Job> {
+        self.jobs.values().filter(|job| job.ended_at.is_some() && !job.stopped).chain(&self.stopping).next()
+    }
+
+    /// Whether a deploy without the operation would bring something back, or stop a Job.
+    pub fn must_stay(&self) -> bool {
+        self.is_busy() || self.writer().is_some() || !self.held.is_empty() || !self.replicas.is_empty()
+    }
+
+    /// Whether a Job of this run, or of one whose holds it took over, may have changed anything.
+    pub fn has_written(&self) -> bool {
+        self.half_done || self.jobs.values().any(|job| job.stage != JobStage::Planned)
+    }
+
+    /// Lets the applier prune these Jobs. Each is followed until its Pods have stopped.
+    pub fn give_up_jobs(&mut self, is_given_up: impl Fn(&Job) -> bool) {
+        let jobs = self.jobs.extract_if(.., |_, job| is_given_up(job)).map(|(_, job)| job);
+        self.stopping.extend(jobs.filter(|job| job.stage != JobStage::Planned && !job.stopped));
+    }
+
+    /// Ends holds.
+    pub fn lift(&mut self, is_lifted: impl Fn(&String) -> bool) {
+        self.held.retain(|phase| !is_lifted(phase));
+        self.holds.retain(|phase, _| !is_lifted(phase));
     }
 
     pub fn has_completed(&self, phase: &str) -> bool {

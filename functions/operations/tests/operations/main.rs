@@ -1,9 +1,12 @@
-//! Triggers, phases and options, against observed objects that the tests supply. The end-to-end tests cover the
+//! Triggers, phases, options and invariants, against objects that the tests supply. The end-to-end tests cover the
 //! function with the applier and a cluster.
 
+mod invariants;
+mod model;
 mod options;
 mod phases;
 mod triggers;
+mod world;
 
 use pkgfn_sdk::proto::deployment::Position;
 use pkgfn_sdk::testing::Trial;
@@ -54,9 +57,10 @@ impl Step {
         format!("{}: {}", self.last.conditions[0].reason, self.last.conditions[0].message)
     }
 
-    /// What the applier got in the last pass.
+    /// The resources that the applier got in the last pass.
     fn output(&self) -> Vec<Value> {
-        Documents::parse("output", self.last.yaml.as_ref().unwrap()).unwrap().into_values()
+        let documents = Documents::parse("output", self.last.yaml.as_ref().unwrap()).unwrap().into_values();
+        documents.into_iter().filter(|document| document["kind"] != "Config").collect()
     }
 
     /// Lets the Job of the last pass exist, with a condition.

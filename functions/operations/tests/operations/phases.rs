@@ -56,7 +56,7 @@ async fn the_applier_can_create_a_job_only_while_it_has_never_run() {
     step.rendered[0]["metadata"]["annotations"] = json!({"kapp.k14s.io/versioned": "", "note": "kept"});
     step.pass(1).await;
     let mut job = step.output().remove(0);
-    assert_eq!(job["spec"], json!({"template": {}, "suspend": true}));
+    assert_eq!(job["spec"], json!({"template": {}, "suspend": true, "podReplacementPolicy": "Failed"}));
     let annotations = &job["metadata"]["annotations"];
     assert_eq!((&annotations["note"], &annotations["kapp.k14s.io/versioned"]), (&json!("kept"), &Value::Null));
 
@@ -65,7 +65,10 @@ async fn the_applier_can_create_a_job_only_while_it_has_never_run() {
     step.pass(1).await;
     assert_eq!(step.output()[0]["spec"], json!({}), "it waits for a whole apply");
     step.pass(2).await;
-    assert_eq!(step.output()[0]["spec"], json!({"template": {}, "suspend": false, "selector": "generated"}));
+    assert_eq!(
+        step.output()[0]["spec"],
+        json!({"template": {}, "suspend": false, "podReplacementPolicy": "Failed", "selector": "generated"})
+    );
     step.live[0]["spec"]["suspend"] = false.into();
     // Templates often render the Job only while the trigger has a value.
     step.options["operations"][0]["phases"][0]["runJob"]["optional"] = true.into();

@@ -1,0 +1,75 @@
+//! Leaves a note for each operation with the applier, which puts it on the app's record before it writes anything.
+//!
+//! The record outlives this step and its state. So the applier can refuse a deploy that has lost the step, and the step
+//! can go on from the copy in the note when it has lost its state.
+
+use pkgfn_sdk::{Document, Error, Query, Result, ResultExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::options::Operation;
+use crate::scene::Scene;
+use crate::shape::KAPP_CONFIG;
+use crate::state::{Record, State, VERSION};
+
+const ANNOTATION: &str = "pkgfn.carvel.dev/step-notes";
+
+/// The app's record has one of two names.
+pub(crate) fn queries(scene: &Scene<'_>) -> [Query; 2] {
+    let (name, namespace) = (&scene.target.name, Some(scene.target.record_namespace.as_str()));
+    [&format!("{name}.apps.k14s.io"), name].map(|name| scene.query("v1", "ConfigMap", namespace, name))
+}
+
+/// Takes each operation's record from its note, where the state has none or an older one.
+pub(crate) fn recall(scene: &Scene<'_>, state: &mut State) -> Result<()> {
+    let Some(holder) = scene.context.observe_all(&queries(scene))?.into_iter().flatten().next() else { return Ok(()) };
+    let notes = notes(&holder)?;
+    for operation in &scene.options.operations {
+        let Some(note) = notes.iter().find(|note| note["name"] == title(operation)) else { continue };
+        let failed = || format!("reading the note of {} on the ConfigMap `{}`", title(operation), holder.name());
+        if note["data"]["version"] != VERSION {
+            return Err(Error::new("it is not of this version of the function").context(failed()));
+        }
+        let copy = Record::deserialize(&note["data"]["record"]).with_context(failed)?;
+        if state.operations.get(&operation.name).is_none_or(|saved| saved.revision < copy.revision) {
+            state.operations.insert(operation.name.clone(), copy);
+        }
+    }
+    Ok(())
+}
+
+/// The document that gives the applier the notes.
+pub(crate) fn document(scene: &Scene<'_>, state: &State) -> Result<Option<Document>> {
+    let configs = scene.rendered.iter().filter(|document| document["apiVersion"] == KAPP_CONFIG);
+    let earlier = configs.map(notes).collect::<Result<Vec<_>>>()?.concat();
+    let mut notes = Vec::new();
+    for operation in &scene.options.operations {
+        if earlier.iter().any(|note| note["name"] == title(operation)) {
+            return Err(Error::new(format!("an earlier step has an {} too", title(operation)))
+                .help("give each of an app's operations its own name"));
+        }
+        let templates = operation.jobs().map(|(_, job)| {
+            let namespace = scene.live_namespace(job.rendered_namespace(scene));
+            json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": namespace, "name": job.name})
+        });
+        let record = &state.operations[&operation.name];
+        let data = json!({"version": VERSION, "record": record});
+        let mut note = json!({"name": title(operation), "withheld": templates.collect::<Value>(), "data": data});
+        if let Some(run) = record.active().filter(|run| run.must_stay()) {
+            note["busy"] = format!("is in phase `{}`", run.phase).into();
+        }
+        notes.push(note);
+    }
+    let metadata = json!({"annotations": {ANNOTATION: serde_json::to_string(&notes)?}});
+    let config = Document(json!({"apiVersion": KAPP_CONFIG, "kind": "Config", "metadata": metadata}));
+    Ok((!notes.is_empty()).then_some(config))
+}
+
+fn notes(holder: &Document) -> Result<Vec<Value>> {
+    let text = holder["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or("[]");
+    serde_json::from_str(text).with_context(|| format!("reading the annotation `{ANNOTATION}`"))
+}
+
+fn title(operation: &Operation) -> String {
+    format!("operation `{}`", operation.name)
+}
