@@ -1,6 +1,7 @@
 //! The operations function with the real applier and a real control plane, on the two examples.
 
 mod faults;
+mod invariants;
 mod shop;
 
 use std::process::Command;

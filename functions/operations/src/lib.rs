@@ -30,7 +30,7 @@ use crate::run::Turn;
 use crate::scene::Scene;
 use crate::state::{Record, State, Status};
 
-const LONGEST_PAUSE_SECONDS: u64 = 15;
+const LONGEST_PAUSE_SECONDS: u64 = 10;
 
 /// The operations function. It has no settings, and is the same embedded and as a server.
 pub fn function() -> Function {

@@ -47,11 +47,18 @@ fn hold(scene: &Scene<'_>, operation: &Operation, run: &mut Run, documents: &mut
     let picks = |phase: &Phase, document: &Document| phase.selectors().iter().any(|one| scene.matches(one, document));
     let held: Vec<_> = operation.phases.iter().filter(|phase| run.held.contains(&phase.name)).collect();
     let coming: Vec<_> = operation.after(&run.phase).collect();
+    let count = documents.len();
     documents.retain(|document| {
         let key = workload::key(scene, document);
         !held.iter().any(|phase| phase.leave_out.is_some() && picks(phase, document))
             && !run.holds.values().any(|hold| hold.left_out.contains_key(&key))
     });
+
+    if documents.len() < count {
+        // Or the applier would take it for an empty render, if nothing else is left.
+        let metadata = json!({"annotations": {"pkgfn.carvel.dev/left-out": ""}});
+        documents.push(Document(json!({"apiVersion": KAPP_CONFIG, "kind": "Config", "metadata": metadata})));
+    }
 
     let mut scaled = Vec::new();
     for document in documents.iter_mut().filter(|document| document["spec"].is_object()) {

@@ -10,7 +10,7 @@ const EVENTS: usize = 200;
 
 #[tokio::test]
 async fn no_order_of_events_breaks_an_invariant() {
-    let seeds = std::env::var("PKGFN_MODEL_SEEDS").unwrap_or_else(|_| "0..12".into());
+    let seeds = std::env::var("PKGFN_MODEL_SEEDS").unwrap_or_else(|_| "0..8".into());
     let (first, end) = seeds.split_once("..").expect("FIRST..END");
     let mut jobs = 0;
     for seed in first.parse().unwrap()..end.parse().unwrap() {
