@@ -5,10 +5,12 @@
 //! under a server's [`Policy`] has the kernel keep it in that folder, off the network and within a memory limit.
 
 mod confine;
+mod folder;
 mod policy;
 mod sandbox;
 mod values;
 
 pub use confine::is_supported;
+pub use folder::PrivateFolder;
 pub use policy::{OnlineFlags, Policy, SandboxFlags};
 pub use sandbox::Sandbox;
