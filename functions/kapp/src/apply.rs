@@ -1,6 +1,8 @@
 //! Carries out a plan: each change starts as soon as those before it are ready.
 
+mod amend;
 mod logs;
+mod protect;
 mod remove;
 mod server_side;
 mod wait;
@@ -62,7 +64,10 @@ impl Applier {
             failures: Vec::new(),
             stopping: false,
         };
-        self.with_pod_logs(&changes, run.drive(&mut updates)).await
+        tokio::select! {
+            outcome = self.with_pod_logs(&changes, run.drive(&mut updates)) => outcome,
+            error = self.call.api.until_fenced_off() => Err(error.into()),
+        }
     }
 }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use pkgfn_kube::{Connection, Fingerprint};
 use pkgfn_sdk::{Context, DeployRequest, Target};
 use tokio::time::Instant;
 
 use crate::cluster::{Api, DiscoveryCache};
 use crate::error::{Result, error};
+use crate::memory::Memory;
 use crate::options::{Options, Settings};
 use crate::output::Output;
 
@@ -21,10 +23,14 @@ pub struct Call {
     pub target: Target,
     pub api: Api,
     pub output: Arc<Output>,
+    pub memory: Arc<Memory>,
     pub cluster: Fingerprint,
     pub discovery: Arc<DiscoveryCache>,
     /// When to give up applying and waiting.
     pub deadline: Instant,
+    pub started: Timestamp,
+    /// The same in every pass of one deploy.
+    pub deploy_id: String,
     context: Context,
 }
 
@@ -35,7 +41,9 @@ impl Call {
         connection: Connection,
         discovery: Arc<DiscoveryCache>,
     ) -> Self {
-        let DeployRequest { context, mut target, dry_run, .. } = request;
+        let DeployRequest { context, mut target, dry_run, deploy_id, .. } = request;
+        let started = Timestamp::now();
+        let deploy_id = if deploy_id.is_empty() { started.as_nanosecond().to_string() } else { deploy_id };
         settings.dry_run |= dry_run;
         settings.show_diffs |= dry_run;
         if target.default_namespace.is_empty() {
@@ -45,10 +53,23 @@ impl Call {
             target.record_namespace.clone_from(&target.default_namespace);
         }
         let output = Arc::new(Output::new(context.report.clone(), dry_run));
-        let api = Api::new(connection.client, &settings, output.clone());
+        let memory = Arc::new(Memory::default());
+        let api = Api::new(connection.client, &settings, output.clone(), memory.clone());
         let deadline = Instant::from_std(context.deadline);
         let deadline = deadline - WIND_DOWN.min(deadline.duration_since(Instant::now()) / 4);
-        Self { settings, target, api, output, cluster: connection.cluster, discovery, deadline, context }
+        Self {
+            settings,
+            target,
+            api,
+            output,
+            memory,
+            cluster: connection.cluster,
+            discovery,
+            deadline,
+            started,
+            deploy_id,
+            context,
+        }
     }
 
     /// Runs work that is long, or that may run a package's ytt rules, where it holds up no other call.
@@ -58,6 +79,10 @@ impl Call {
     ) -> Result<T> {
         let call = self.clone();
         self.context.blocking(move || Ok(work(&call))).await.map_err(|cause| error!("{cause}"))?
+    }
+
+    pub fn app_annotation(&self, key: &str) -> Option<&str> {
+        self.context.app().annotations.get(key).map(String::as_str)
     }
 
     /// Is set when the call is over.

@@ -1,6 +1,7 @@
 //! kapp's `Config`: the default rules, followed by those that a package brings.
 
 mod defaults;
+mod exclusion;
 mod matcher;
 mod parse;
 mod path;
@@ -89,19 +90,13 @@ pub struct Config {
     /// Fields that diffs hide, besides a Secret's data.
     pub masks: Vec<Rule<Path>>,
     /// Fields that may change without breaking the seal.
-    pub unsealed_fields: Vec<Path>,
+    pub unsealed_fields: Vec<Rule<Path>>,
     /// Fields that are neither compared nor applied.
-    pub ignored_fields: Vec<Path>,
+    pub ignored_fields: Vec<Rule<Path>>,
     pub change_groups: Vec<Rule<String>>,
     pub change_rules: Vec<Rule<Ordering>>,
     /// How many `{regex: R}` steps the package has brought.
     pub patterns: usize,
     /// Stops the package's ytt rules when the call is over.
     pub cancel: Arc<AtomicBool>,
-}
-
-impl Config {
-    pub fn strip_ignored(&self, object: &mut Object) {
-        self.ignored_fields.iter().for_each(|path| path.remove(&mut object.body));
-    }
 }

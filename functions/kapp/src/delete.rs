@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object::Live;
 use crate::plan::{Change, Plan};
-use crate::record::{Footprint, Record};
+use crate::record::{Footprint, Purpose, Record};
 use crate::{keys, strategy};
 
 pub async fn delete(call: Arc<Call>) -> Result<()> {
@@ -18,10 +18,19 @@ pub async fn delete(call: Arc<Call>) -> Result<()> {
         call.output.line(Record::absence(&call));
         return Ok(());
     };
+    match remove(&call, &mut record).await {
+        Ok(true) => Ok(()),
+        outcome => record.finish(&call, outcome.map(|_| None)).await,
+    }
+}
+
+/// Says whether the record has gone too.
+async fn remove(call: &Arc<Call>, record: &mut Record) -> Result<bool> {
+    record.take_over(call, Purpose::Delete).await?;
     // Controllers make objects of kinds that the record knows nothing of.
-    let scope = Scope { everywhere: true, ..record.scope(&call, &Footprint::default()) };
+    let scope = Scope { everywhere: true, ..record.scope(call, &Footprint::default()) };
     let Survey { objects, unread } =
-        Survey::take(&call, &mut Catalog::fresh(&call).await?, &record.label(), &scope).await?;
+        Survey::take(call, &mut Catalog::fresh(call).await?, &record.label(), &scope).await?;
     // Only the record leads to the objects of these kinds, and a delete can remove it along with its namespace.
     if !call.settings.ignore_failing_apis {
         let kinds: Vec<String> = unread.iter().map(|kind| kind.kind.clone()).collect();
@@ -41,25 +50,27 @@ pub async fn delete(call: Arc<Call>) -> Result<()> {
     }
 
     let config = Arc::new(Config::defaults());
-    let applier = Applier::new(&call, config.clone(), record.label());
+    let applier = Applier::new(call, config.clone(), record.label());
     let (plan, spared) =
         call.compute(move |call| Ok((Plan::new(call, &config, removals(call, doomed, &spared)?)?, spared))).await?;
     if call.settings.dry_run {
-        return Ok(());
+        return Ok(false);
     }
 
-    let attempt = record.begin(&call, "delete".to_owned(), reach).await?;
-    let outcome = applier.run(plan).await;
-    if outcome.is_err() || !spared.is_empty() {
-        let recorded = record.finish(&call, attempt, outcome.is_ok(), None).await;
-        return outcome.and(recorded);
+    record.begin(call, Purpose::Delete, &plan, &reach).await?;
+    applier.run(plan).await?;
+    if !spared.is_empty() {
+        return Ok(false);
     }
+    record.reload(call).await?;
     // The record is gone already if it was in one of the app's own namespaces.
-    if record.reload(&call).await? {
-        check_nothing_is_left(&call, &record).await?;
-        record.delete(&call).await?;
+    if !record.is_gone {
+        record.check_held()?;
+        // Without its record, whatever kapp deployed in the meantime could never be found again.
+        Error::unless_empty("these were deployed during the delete; delete again", &leftovers(call, record).await?)?;
+        record.delete(call).await?;
     }
-    Ok(())
+    Ok(true)
 }
 
 fn is_owned(live: &Live) -> bool {
@@ -82,8 +93,8 @@ fn removals(call: &Call, doomed: Vec<Found>, spared: &[Found]) -> Result<Vec<Cha
     Ok(changes)
 }
 
-/// Without its record, whatever a deploy added in the meantime could never be found again.
-async fn check_nothing_is_left(call: &Call, record: &Record) -> Result<()> {
+/// The deployed objects that the app still has.
+pub async fn leftovers(call: &Call, record: &Record) -> Result<Vec<String>> {
     // The app may just have deleted the server of one of its own APIs.
     let scope = Scope { required: Default::default(), ..record.scope(call, &Footprint::default()) };
     let survey = Survey::take(call, &mut Catalog::fresh(call).await?, &record.label(), &scope).await?;
@@ -91,6 +102,5 @@ async fn check_nothing_is_left(call: &Call, record: &Record) -> Result<()> {
         .objects
         .values()
         .filter(|Found { kind, live }| kind.deletable && live.is_deployed() && !live.is_terminating());
-    let left: Vec<String> = left.map(|found| found.live.id.to_string()).collect();
-    Error::unless_empty("these were deployed during the delete; delete again", &left)
+    Ok(left.map(|found| found.live.id.to_string()).collect())
 }

@@ -6,33 +6,53 @@
 
 mod patch;
 
+use std::borrow::Cow;
+
 use md5::{Digest, Md5};
 use pkgfn_yaml::json::go_json;
 
 use crate::config::Config;
 use crate::error::Result;
 use crate::keys;
-use crate::object::Object;
-use crate::value::text;
+use crate::object::{Live, Object};
+use crate::value::{same, text};
 
 /// The most that Kubernetes allows for all the annotations of an object.
 const ANNOTATION_BYTES: usize = 256 * 1024;
+/// Ends an original that kapp would have left fields out of. A field that it lacks was not in the manifest either.
+const WHOLE: char = ' ';
 
 /// The seal of `live`, which is the result of applying `applied`.
 pub fn seal(config: &Config, live: &Object, applied: &Object) -> Result<String> {
     let mut live = live.clone();
-    config.unsealed_fields.iter().for_each(|path| path.remove(&mut live.body));
-    config.strip_ignored(&mut live);
-    let rebased = config.rebase(applied, &live)?;
-    Ok(hex::encode(Md5::digest(patch::between(&live.body, &rebased.body))))
+    // kapp takes no notice of these rules' matchers, and its seals depend on that.
+    config.unsealed_fields.iter().for_each(|rule| rule.action.remove(live.body_mut()));
+    config.strip_as_kapp(&mut live);
+    let rebased = config.rebase(&as_kapp_applies(config, applied), &live)?;
+    Ok(hex::encode(Md5::digest(patch::between(&live.body(), &rebased.body()))))
+}
+
+fn as_kapp_applies<'a>(config: &Config, applied: &'a Object) -> Cow<'a, Object> {
+    let mut applied = Cow::Borrowed(applied);
+    if config.differs_from_kapp(&applied) {
+        config.strip_as_kapp(applied.to_mut());
+    }
+    applied
+}
+
+/// Whether `original`, the original of `live`, is what kapp would have made of `applied`.
+pub fn is_kapps_form(config: &Config, live: &Live, original: &Object, applied: &Object) -> bool {
+    let is_whole = live.original.as_ref().is_some_and(|json| json.ends_with(WHOLE));
+    !is_whole && same(&as_kapp_applies(config, applied).body(), &original.body())
 }
 
 /// The original to store for `applied`, unless it opts out, or `sent` has no room for it.
-pub fn original(applied: &Object, sent: &Object) -> Option<String> {
+pub fn original(config: &Config, applied: &Object, sent: &Object) -> Option<String> {
     if sent.has(keys::DISABLE_ORIGINAL) {
         return None;
     }
-    let original = go_json(&applied.body);
+    let mut original = go_json(&applied.body());
+    original.extend(config.differs_from_kapp(applied).then_some(WHOLE));
     let annotations = sent.metadata("annotations").as_object().into_iter().flatten();
     let declared: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
     let ours = keys::ORIGINAL.len() + keys::SEAL.len() + 32 + keys::IDENTITY.len() + sent.id.identity().len();

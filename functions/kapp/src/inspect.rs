@@ -32,7 +32,7 @@ pub async fn inspect(call: Arc<Call>) -> Result<()> {
         }));
         let shown = match (call.settings.show_raw, call.settings.show_status) {
             (true, _) => Masker::default().mask(&[], live),
-            (_, true) => json!({"resource": live.id.to_string(), "status": live.body["status"]}),
+            (_, true) => json!({"resource": live.id.to_string(), "status": live.status()}),
             _ => continue,
         };
         format!("---\n{}", to_yaml(&shown)).lines().for_each(|line| call.output.line(line));

@@ -1,4 +1,4 @@
-//! The labels and annotations that kapp defines.
+//! The labels and annotations that kapp defines, and those of pkgfn.
 
 macro_rules! keys {
     ($($name:ident = $key:literal;)*) => { $(pub const $name: &str = concat!("kapp.k14s.io/", $key);)* };
@@ -55,6 +55,23 @@ keys! {
     DISABLE_ORDER_RULES = "disable-default-change-group-and-rules";
     DISABLE_SECRETGEN_RULES = "disable-default-secretgen-rebase-rules";
 }
+
+/// On an App: the `refName` of its Package.
+pub const PACKAGE_REF_NAME: &str = "packaging.carvel.dev/package-ref-name";
+/// On an App: the same, if the Package is run without a PackageInstall.
+pub const BARE_PACKAGE: &str = "pkgfn.carvel.dev/bare-package";
+/// On the record: the `refName` of the Package that the app belongs to.
+pub const PACKAGE: &str = "pkgfn.carvel.dev/package";
+/// On the record: what the passes of the last deploy have done.
+pub const DEPLOY: &str = "pkgfn.carvel.dev/deploy";
+/// On the record: the objects that the unfinished change removes.
+pub const REMOVING: &str = "pkgfn.carvel.dev/removing";
+/// On a `Config`, and from there on the record: the notes of steps before the applier.
+pub const STEP_NOTES: &str = "pkgfn.carvel.dev/step-notes";
+/// On a `Config`: a step before the applier has taken out rendered resources.
+pub const LEFT_OUT: &str = "pkgfn.carvel.dev/left-out";
+/// The label of the Jobs that an operation makes.
+pub const OPERATION: &str = "pkgfn.carvel.dev/operation";
 
 /// Whether `key` is `family` itself, or `family.anything`, the form that lets an annotation repeat.
 pub fn in_family(key: &str, family: &str) -> bool {

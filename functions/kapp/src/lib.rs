@@ -1,8 +1,9 @@
 //! The deploy function that is compatible with kapp: either can take over the other's app without writing to it.
 //!
 //! A deploy reads the package (`package`), finds the app's record (`record`) and objects (`cluster`), works out
-//! the changes and their order (`plan`), and carries them out (`apply`).
+//! the changes and their order (`plan`, `prune`), and carries them out (`apply`).
 
+mod adopt;
 mod apply;
 mod call;
 mod cluster;
@@ -14,11 +15,13 @@ mod history;
 mod inspect;
 mod keys;
 mod mask;
+mod memory;
 mod object;
 mod options;
 mod output;
 mod package;
 mod plan;
+mod prune;
 mod ready;
 mod record;
 mod strategy;

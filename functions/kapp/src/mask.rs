@@ -28,7 +28,7 @@ impl Masker {
         if !paths.is_empty() {
             paths.extend(COPIES.map(|key| Path::of(&format!("metadata annotations {key}"))));
         }
-        let mut body = object.body.clone();
+        let mut body = object.body().into_owned();
         for path in paths {
             path.visit(&mut body, &mut |value| match value {
                 Value::Object(map) => map.values_mut().for_each(|value| self.hide(value)),
@@ -48,7 +48,8 @@ impl Masker {
 /// Removes the data of Secrets from an error. API servers, webhooks and ytt rules all quote what they reject.
 pub fn scrub<'a>(mut error: Error, objects: impl IntoIterator<Item = &'a Object>) -> Error {
     let secrets = objects.into_iter().filter(|object| object.id.is("", "Secret"));
-    let fields = secrets.flat_map(|secret| SECRET_FIELDS.map(|field| &secret.body[field]));
+    let secrets: Vec<_> = secrets.map(Object::body).collect();
+    let fields = secrets.iter().flat_map(|secret| SECRET_FIELDS.map(|field| &secret[field]));
     let mut forms = Vec::new();
     for value in fields.filter_map(Value::as_object).flat_map(|map| map.values()) {
         let plain = if value.is_string() { text(value).to_owned() } else { value.to_string() };

@@ -1,14 +1,16 @@
 //! Kubernetes objects, as a package declares them and as a cluster holds them.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::keys;
-use crate::value::{child_map, take, text};
+use crate::value::{can_be_read_back, child_map, items, take, text, tree_size};
 
 /// A kind, whatever its version. The app record stores it under these field names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,7 +109,10 @@ impl Display for Id {
 #[derive(Clone, Debug)]
 pub struct Object {
     pub id: Id,
-    pub body: Value,
+    /// The fields that are not packed, which always include the metadata and the status.
+    tree: Value,
+    /// The other fields as JSON, which can be fifty times smaller. See [`crate::memory`].
+    packed: Option<Arc<str>>,
 }
 
 impl Object {
@@ -123,15 +128,51 @@ impl Object {
             namespace: text(&metadata["namespace"]).to_owned(),
             name,
         };
-        Self { id, body }
+        Self { id, tree: body, packed: None }
+    }
+
+    /// The whole document. If it is packed, each call parses it.
+    pub fn body(&self) -> Cow<'_, Value> {
+        if self.packed.is_none() {
+            return Cow::Borrowed(&self.tree);
+        }
+        Cow::Owned(self.clone().body_mut().take())
+    }
+
+    /// Unpacks the document.
+    pub fn body_mut(&mut self) -> &mut Value {
+        if let (Some(packed), Value::Object(tree)) = (self.packed.take(), &mut self.tree) {
+            tree.extend(serde_json::from_str::<Map<String, Value>>(&packed).expect("`pack` wrote it"));
+        }
+        &mut self.tree
+    }
+
+    pub fn pack(&mut self) {
+        if self.packed.is_none()
+            && can_be_read_back(&self.tree)
+            && let Value::Object(tree) = &mut self.tree
+        {
+            let at_hand =
+                ["metadata", "status"].into_iter().filter_map(|field| tree.swap_remove_entry(field)).collect();
+            self.packed = Some(Value::Object(std::mem::replace(tree, at_hand)).to_string().into());
+        }
+    }
+
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        tree_size(&self.tree) + self.packed.as_ref().map_or(0, |packed| packed.len())
+    }
+
+    pub fn status(&self) -> &Value {
+        &self.tree["status"]
     }
 
     pub fn metadata(&self, field: &str) -> &Value {
-        &self.body["metadata"][field]
+        &self.tree["metadata"][field]
     }
 
     pub fn metadata_mut(&mut self) -> &mut Value {
-        child_map(&mut self.body, "metadata")
+        child_map(&mut self.tree, "metadata")
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -158,7 +199,7 @@ impl Object {
 
     /// Removes an annotation, but leaves an empty map: the seal covers that map too.
     pub fn take_annotation(&mut self, key: &str) -> Option<String> {
-        match take(self.body.get_mut("metadata")?.get_mut("annotations")?, key)? {
+        match take(self.tree.get_mut("metadata")?.get_mut("annotations")?, key)? {
             Value::String(value) => Some(value),
             _ => None,
         }
@@ -192,6 +233,16 @@ impl Object {
 
     pub fn resource_version(&self) -> &str {
         text(self.metadata("resourceVersion"))
+    }
+
+    /// The UIDs of its owners.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        items(self.metadata("ownerReferences")).iter().map(|owner| text(&owner["uid"]))
+    }
+
+    /// Whether the manifest makes an object of its very name, and not only versions or a generated name.
+    pub fn has_own_name(&self) -> bool {
+        !self.id.is_generated() && (!self.has(keys::VERSIONED) || self.has(keys::KEEP_ORIGINAL))
     }
 
     pub fn created(&self) -> Option<Timestamp> {

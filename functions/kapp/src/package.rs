@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use jiff::Timestamp;
+use bytes::Bytes;
 use pkgfn_sdk::Document;
 use serde_json::{Number, Value};
 
@@ -15,6 +14,7 @@ use crate::config::{self, Config, Path};
 use crate::error::{Error, Result, error};
 use crate::keys;
 use crate::object::{AppLabel, Id, Object};
+use crate::record::{Footprint, StepNotes};
 use crate::value::{from_yaml, items, map_numbers, same, text};
 
 /// An object that the app should have.
@@ -23,38 +23,112 @@ pub struct Wanted {
     pub object: Object,
 }
 
-/// Separates the resources from the `Config` documents, whose ytt rules stop when `cancel` is set.
-pub fn parse(yaml: &[u8], cancel: Arc<AtomicBool>) -> Result<(Config, Vec<Object>)> {
+/// What the documents of one deploy hold.
+pub struct Package {
+    pub config: Arc<Config>,
+    pub wanted: Vec<Wanted>,
+    pub step_notes: StepNotes,
+    /// Whether an earlier step has taken rendered resources out of the documents.
+    pub left_out: bool,
+    yaml: Bytes,
+}
+
+impl Package {
+    pub async fn read(call: &Arc<Call>, catalog: &mut Catalog, yaml: Bytes) -> Result<Self> {
+        let text = yaml.clone();
+        let Parsed { config, objects, step_notes, left_out } = call.compute(move |call| parse(call, &text)).await?;
+        let wanted = place(call, catalog, objects).await?;
+        check_not_empty(call, &wanted, left_out)?;
+        Ok(Self { config: Arc::new(config), wanted, step_notes, left_out, yaml })
+    }
+
+    /// Whether `catalog` has learnt that a kind is not where it was when the package was read.
+    pub fn is_misplaced(&self, catalog: &Catalog) -> bool {
+        self.wanted.iter().any(|Wanted { kind, object }| {
+            catalog.exact(&object.id).is_some_and(|now| now.namespaced != kind.namespaced || now.plural != kind.plural)
+        })
+    }
+
+    pub async fn read_again(self, call: &Arc<Call>, catalog: &mut Catalog) -> Result<Self> {
+        drop(self.wanted);
+        Self::read(call, catalog, self.yaml).await
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let mut footprint = Footprint::default();
+        self.wanted.iter().for_each(|wanted| footprint.add(&wanted.object.id));
+        footprint
+    }
+}
+
+/// Refuses a deploy with no object at all. One with only stand-ins is refused where it would prune.
+pub fn check_not_empty(call: &Call, wanted: &[Wanted], left_out: bool) -> Result<()> {
+    let is_meant = call.settings.allow_empty || call.settings.patch || left_out;
+    if wanted.is_empty() && !is_meant { Err(empty_set()) } else { Ok(()) }
+}
+
+pub fn empty_set() -> Error {
+    error!(
+        "there are no resources to deploy, which would delete all that the app has; if that is meant, add \
+         --dangerous-allow-empty-list-of-resources=true to rawOptions"
+    )
+}
+
+#[derive(Default)]
+struct Parsed {
+    config: Config,
+    objects: Vec<Object>,
+    step_notes: StepNotes,
+    left_out: bool,
+}
+
+impl Parsed {
+    fn add_config(&mut self, document: &Value) -> Result<()> {
+        let annotations = &document["metadata"]["annotations"];
+        self.left_out |= annotations.get(keys::LEFT_OUT).is_some();
+        annotations.get(keys::STEP_NOTES).into_iter().try_for_each(|notes| self.step_notes.add(text(notes)))?;
+        self.config.add(document)
+    }
+}
+
+/// Separates the resources from the `Config` documents.
+fn parse(call: &Call, yaml: &[u8]) -> Result<Parsed> {
     let documents = pkgfn_yaml::json::parse_all(yaml).map_err(|cause| error!("the documents to deploy: {cause}"))?;
-    let (mut config, mut objects, mut problems) = (Config { cancel, ..Config::defaults() }, Vec::new(), Vec::new());
-    for (index, document) in documents.into_iter().enumerate() {
-        for body in flatten(document) {
-            match accept(body, &mut config) {
-                Ok(object) => objects.extend(object),
-                Err(problem) => problems.push(format!("document {}: {problem}", index + 1)),
+    let documents = documents.into_iter().map(|document| objects_of(call, document));
+    let mut parsed =
+        Parsed { config: Config { cancel: call.cancel_flag(), ..Config::defaults() }, ..Parsed::default() };
+    let mut problems = Vec::new();
+    for (index, objects) in documents.enumerate() {
+        for object in objects? {
+            if let Err(problem) = accept(object, &mut parsed) {
+                problems.push(format!("document {}: {problem}", index + 1));
             }
         }
     }
     Error::unless_empty("invalid documents", &problems)?;
-    Ok((config, objects))
+    Ok(parsed)
 }
 
-fn flatten(document: Value) -> Vec<Value> {
+/// A document, or the items of a list.
+fn objects_of(call: &Call, document: Value) -> Result<Vec<Object>> {
     if document.as_object().is_some_and(serde_json::Map::is_empty) {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    Document(document).into_items().into_iter().map(|item| item.0).collect()
+    let hold = |Document(mut body)| {
+        map_numbers(&mut body, whole_float_as_integer);
+        let mut object = Object::new(body);
+        call.memory.hold(&mut object).map(|()| object)
+    };
+    Document(document).into_items().into_iter().map(hold).collect()
 }
 
-fn accept(mut body: Value, config: &mut Config) -> Result<Option<Object>> {
-    if !body.is_object() {
+fn accept(object: Object, parsed: &mut Parsed) -> Result<()> {
+    if object.id.api_version == config::API_VERSION {
+        return parsed.add_config(&object.body()).map_err(|cause| cause.at("kapp Config"));
+    }
+    if object.id.api_version.is_empty() && !object.body().is_object() {
         return Err(error!("expected a resource, which is a map"));
     }
-    if body["apiVersion"] == config::API_VERSION {
-        return config.add(&body).map(|()| None).map_err(|cause| cause.at("kapp Config"));
-    }
-    map_numbers(&mut body, whole_float_as_integer);
-    let object = Object::new(body);
     let id = &object.id;
     for (field, value) in [("apiVersion", &id.api_version), ("kind", &id.kind), ("metadata.name", &id.name)] {
         if value.is_empty() {
@@ -63,14 +137,16 @@ fn accept(mut body: Value, config: &mut Config) -> Result<Option<Object>> {
     }
     check_path_segment(&id.name).map_err(|cause| cause.at(id))?;
     if object.label(keys::CONFIG).is_some() {
-        let source = object.body["data"]["config.yml"].as_str().filter(|_| id.is("", "ConfigMap"));
+        let body = object.body();
+        let source = body["data"]["config.yml"].as_str().filter(|_| id.is("", "ConfigMap"));
         let source = source
             .ok_or_else(|| error!("{id}: the label {} needs a ConfigMap with the key config.yml", keys::CONFIG))?;
         from_yaml(source)
-            .and_then(|document| config.add(&document))
+            .and_then(|document| parsed.config.add(&document))
             .map_err(|cause| cause.at(format_args!("{id}: config.yml")))?;
     }
-    Ok(Some(object))
+    parsed.objects.push(object);
+    Ok(())
 }
 
 /// YAML's `1.0` and `1e3` are integers to Kubernetes tools.
@@ -88,7 +164,7 @@ fn check_path_segment(name: &str) -> Result<()> {
 }
 
 /// Finds each object's kind and namespace, and drops exact duplicates.
-pub async fn place(call: &Call, catalog: &mut Catalog, objects: Vec<Object>) -> Result<Vec<Wanted>> {
+async fn place(call: &Call, catalog: &mut Catalog, objects: Vec<Object>) -> Result<Vec<Wanted>> {
     if objects.iter().any(|object| catalog.exact(&object.id).is_none()) {
         catalog.refresh(call).await?;
     }
@@ -116,7 +192,7 @@ pub async fn place(call: &Call, catalog: &mut Catalog, objects: Vec<Object>) -> 
                 entry.insert(wanted.len());
                 wanted.push(Wanted { kind: kind.clone(), object });
             }
-            Entry::Occupied(first) if same(&wanted[*first.get()].object.body, &object.body) => {}
+            Entry::Occupied(first) if same(&wanted[*first.get()].object.body(), &object.body()) => {}
             Entry::Occupied(_) => problems.push(format!("{}: found more than once, with different content", object.id)),
         }
     }
@@ -128,7 +204,7 @@ pub async fn place(call: &Call, catalog: &mut Catalog, objects: Vec<Object>) -> 
 fn defined_kinds(objects: &[Object]) -> HashMap<(String, String), Arc<Kind>> {
     let mut kinds = HashMap::new();
     for crd in objects.iter().filter(|object| object.id.is_crd()) {
-        let spec = &crd.body["spec"];
+        let spec = &crd.body()["spec"];
         for version in items(&spec["versions"]) {
             let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
             let kind = Kind {
@@ -155,12 +231,12 @@ fn namespace_for(call: &Call, id: &Id) -> Result<String> {
 }
 
 /// Adds the app's labels and the nonce, and removes what is never applied.
-pub fn mark(config: &Config, app: &AppLabel, wanted: &mut [Wanted]) -> Result<()> {
-    let nonce = Timestamp::now().as_nanosecond().to_string();
+pub fn mark(call: &Call, config: &Config, app: &AppLabel, wanted: &mut [Wanted]) -> Result<()> {
     for Wanted { object, .. } in wanted {
+        call.check_cancelled()?;
         match object.annotation(keys::NONCE) {
             None => {}
-            Some("") => object.annotate(keys::NONCE, &*nonce),
+            Some("") => object.annotate(keys::NONCE, &call.deploy_id),
             Some(_) => return Err(error!("{}: the annotation {} must be empty", object.id, keys::NONCE)),
         }
         let association = object.id.association();
@@ -168,7 +244,7 @@ pub fn mark(config: &Config, app: &AppLabel, wanted: &mut [Wanted]) -> Result<()
         labels.extend(config.additional_labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         labels.push((&app.key, &app.value));
         for path in config::matching(&config.ownership_labels, object) {
-            path.make(&mut object.body);
+            path.make(object.body_mut());
             add_labels(path, object, &labels);
         }
         for path in config::matching(&config.label_scoping, object) {
@@ -179,12 +255,13 @@ pub fn mark(config: &Config, app: &AppLabel, wanted: &mut [Wanted]) -> Result<()
         }
         object.take_history();
         config.strip_ignored(object);
+        call.memory.hold(object)?;
     }
     Ok(())
 }
 
 fn add_labels(path: &Path, object: &mut Object, labels: &[(&str, &str)]) {
-    path.visit(&mut object.body, &mut |place| {
+    path.visit(object.body_mut(), &mut |place| {
         if let Value::Object(map) = place {
             map.extend(labels.iter().map(|&(key, value)| (key.to_owned(), value.into())));
         }

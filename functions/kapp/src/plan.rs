@@ -3,6 +3,7 @@
 mod compare;
 mod diff;
 mod order;
+mod overlooked;
 mod renew;
 mod upsert;
 mod versions;
@@ -14,7 +15,7 @@ use pkgfn_sdk::proto::change::Operation;
 
 pub use self::compare::{Verdict, compare};
 pub use self::order::Order;
-pub use self::upsert::upserts;
+pub use self::upsert::{Upserts, upserts};
 use crate::call::Call;
 use crate::cluster::{Found, Kind};
 use crate::config::Config;
@@ -67,12 +68,14 @@ pub struct Change {
     pub action: Action,
     /// What the diff starts from, where that is not simply the live object.
     pub before: Option<Object>,
+    /// Whether it is an update that may turn out to change nothing.
+    pub doubtful: bool,
     pub waits: bool,
 }
 
 impl Change {
     fn new(kind: Arc<Kind>, action: Action) -> Self {
-        Self { kind, action, before: None, waits: false }
+        Self { kind, action, before: None, doubtful: false, waits: false }
     }
 
     /// Takes an object out of the app. Without `owned`, it is only waited for, if even that.
@@ -162,6 +165,15 @@ impl Change {
     fn is_skipped(&self) -> bool {
         matches!(self.action, Action::Update { strategy: UpdateStrategy::Skip, .. })
     }
+}
+
+/// Says that `object` goes on without fields that kapp left out of it.
+pub fn warn_deferred(call: &Call, object: &Object) {
+    call.output.warn(format_args!(
+        "{} differs in a field that an exclusion rule for other resources kept from being applied; it cannot be set \
+         in place, so it waits for the next change of the manifest",
+        object.id
+    ));
 }
 
 /// Whether a change to `object` is waited for.

@@ -83,7 +83,7 @@ pub fn terminating(object: &Object) -> State {
 }
 
 fn conditions(object: &Object) -> &[Value] {
-    items(&object.body["status"]["conditions"])
+    items(&object.status()["conditions"])
 }
 
 fn condition<'a>(object: &'a Object, kind: &str, status: &str) -> Option<&'a Value> {

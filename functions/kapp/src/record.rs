@@ -1,12 +1,16 @@
 //! The ConfigMap that names an app's label and the kinds that it uses.
 //!
-//! Every write is conditional on the version that was read, and is worked out again after a conflict. So deploys that
-//! overlap can only add to each other's lists.
+//! Every write is conditional on the version that was read. After a conflict it is worked out again, unless another
+//! call has taken the record.
 
 mod changes;
+mod notes;
+mod owner;
+mod passes;
 mod spec;
+mod turn;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use futures::future::try_join;
@@ -14,7 +18,11 @@ use jiff::Timestamp;
 use pkgfn_sdk::Event;
 use serde_json::json;
 
+pub use self::notes::StepNotes;
+pub use self::passes::{Passes, one_off};
 pub use self::spec::{Footprint, Spec};
+use self::turn::Turn;
+pub use self::turn::{Purpose, Removals};
 use crate::call::Call;
 use crate::cluster::{Kind, Scope, query};
 use crate::error::{Error, Result, error};
@@ -26,9 +34,20 @@ use crate::value::{child_map, text};
 const SUFFIX: &str = ".apps.k14s.io";
 const CONFLICTS: usize = 20;
 
+const OVERTAKEN: &str =
+    "another deploy or delete has taken over the app, so this one has stopped; run it again if it should be the last";
+const DELETED: &str = "the app was deleted meanwhile";
+
 pub struct Record {
     config_map: Object,
     pub spec: Spec,
+    /// The start of the last change that this call knows of: its own, or the one before it.
+    holder: String,
+    turn: Option<Turn>,
+    /// The annotations that each write sets, or with `None` removes.
+    annotations: BTreeMap<&'static str, Option<String>>,
+    /// Whether it was found to have been deleted.
+    pub is_gone: bool,
 }
 
 fn config_maps() -> Kind {
@@ -45,10 +64,12 @@ impl Record {
         if app_name(call).is_empty() {
             return Err(error!("the app has no name"));
         }
-        match Self::find_named(call, app_name(call)).await? {
-            None => Self::find_named(call, &call.target.previous_name).await,
-            found => Ok(found),
-        }
+        let found = match Self::find_named(call, app_name(call)).await? {
+            None => Self::find_named(call, &call.target.previous_name).await?,
+            found => found,
+        };
+        found.iter().try_for_each(|record| record.check_package(call))?;
+        Ok(found)
     }
 
     /// What to say when there is no record.
@@ -64,9 +85,14 @@ impl Record {
         suffixed.or(plain).map(Self::parse).transpose()
     }
 
+    fn of(config_map: Object, spec: Spec) -> Self {
+        let holder = spec.last_change.started_at.clone();
+        Self { config_map, spec, holder, turn: None, annotations: BTreeMap::new(), is_gone: false }
+    }
+
     fn parse(config_map: Object) -> Result<Self> {
-        match serde_json::from_str::<Spec>(text(&config_map.body["data"]["spec"])) {
-            Ok(spec) if !spec.label_key.is_empty() && !spec.label_value.is_empty() => Ok(Self { config_map, spec }),
+        match serde_json::from_str::<Spec>(text(&config_map.body()["data"]["spec"])) {
+            Ok(spec) if !spec.label_key.is_empty() && !spec.label_value.is_empty() => Ok(Self::of(config_map, spec)),
             _ => Err(error!("{} has the app's name, but is not an app record; was it overwritten?", config_map.id)),
         }
     }
@@ -108,10 +134,10 @@ impl Record {
             "name": name, "namespace": old.id.namespace,
             "labels": old.metadata("labels"), "annotations": old.metadata("annotations"),
         });
-        Object::new(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": old.body["data"]}))
+        Object::new(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": old.body()["data"]}))
     }
 
-    /// Brings the record back if a delete has removed it, so that what was deployed since can still be found.
+    /// Brings the record back, so that what the app still has can be found.
     pub async fn restore(&self, call: &Call) {
         let _ = call.api.create(&config_maps(), &self.copy(&self.config_map.id.name)).await;
     }
@@ -130,7 +156,7 @@ impl Record {
             "data": {"spec": spec.to_json()},
         }));
         config_map.metadata_mut()["labels"][keys::IS_APP] = "".into();
-        Self { config_map, spec }
+        Self::of(config_map, spec)
     }
 
     pub fn label(&self) -> AppLabel {
@@ -149,26 +175,54 @@ impl Record {
         Scope { kinds, everywhere: self.spec.used_kinds.is_none(), required, namespaces }
     }
 
-    /// Changes the spec and adds the `--labels`. Writes nothing if that changes nothing.
-    pub async fn update(&mut self, call: &Call, mut change: impl FnMut(&mut Spec) + Send) -> Result<()> {
+    fn annotate(&mut self, key: &'static str, value: Option<String>) {
+        self.annotations.insert(key, value);
+    }
+
+    /// Whether the record, as last read, has been taken by a call that this one knew nothing of.
+    fn is_overtaken(&self) -> bool {
+        self.spec.last_change.started_at != self.holder
+    }
+
+    /// Fails if the record, as last read, is gone or another call's.
+    pub fn check_held(&self) -> Result<()> {
+        match (self.is_gone, self.is_overtaken()) {
+            (true, _) => Err(error!("{DELETED}")),
+            (_, true) => Err(error!("{OVERTAKEN}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Changes the spec, and adds the annotations and `--labels`. Writes nothing if that changes nothing.
+    pub async fn update(&mut self, call: &Call, change: impl Fn(&mut Spec) + Send) -> Result<()> {
         for _ in 0..CONFLICTS {
+            self.check_held()?;
             let (mut spec, mut config_map) = (self.spec.clone(), self.config_map.clone());
             change(&mut spec);
             for (key, value) in &call.settings.record_labels {
                 child_map(config_map.metadata_mut(), "labels")[key] = value.as_str().into();
             }
-            if spec == self.spec && config_map.body == self.config_map.body {
+            for (key, value) in &self.annotations {
+                match value {
+                    Some(value) => config_map.annotate(key, value),
+                    None => drop(config_map.take_annotation(key)),
+                }
+            }
+            if spec == self.spec && config_map.body() == self.config_map.body() {
                 return Ok(());
             }
-            config_map.body["data"]["spec"] = spec.to_json().into();
+            config_map.body_mut()["data"]["spec"] = spec.to_json().into();
             match call.api.update(&config_maps(), &config_map, "").await {
                 Ok(saved) => {
-                    *self = Self { config_map: saved.object, spec };
+                    self.holder.clone_from(&spec.last_change.started_at);
+                    (self.config_map, self.spec) = (saved.object, spec);
                     return Ok(());
                 }
-                Err(error) if error.is_conflict() || error.is_not_found() => {
-                    if !self.reload(call).await? {
-                        return Err(error!("the app was deleted meanwhile"));
+                Err(error) if error.is_conflict() || error.is_not_found() || error.is_stop() => {
+                    self.reload(call).await?;
+                    // Only the answer to an earlier try was lost.
+                    if self.spec.last_change.started_at == spec.last_change.started_at {
+                        self.holder = spec.last_change.started_at;
                     }
                 }
                 Err(error) => return Err(Error::from(error).at("updating the app record")),
@@ -177,19 +231,22 @@ impl Record {
         Err(error!("updating the app record: others keep changing it"))
     }
 
-    /// Reads the record again, and says whether it is still that of the same app.
-    pub async fn reload(&mut self, call: &Call) -> Result<bool> {
+    /// Reads the record again. One with another label is a new app's, so this one is gone.
+    pub async fn reload(&mut self, call: &Call) -> Result<()> {
         let latest = read(call, &self.config_map.id.name).await?.map(Self::parse).transpose()?;
-        let latest = latest.filter(|latest| latest.spec.label_value == self.spec.label_value);
-        Ok(latest.map(|latest| *self = latest).is_some())
+        match latest.filter(|latest| latest.spec.label_value == self.spec.label_value) {
+            Some(latest) => (self.config_map, self.spec) = (latest.config_map, latest.spec),
+            None => self.is_gone = true,
+        }
+        Ok(())
     }
 
     /// Deletes the history and then the record, unless that has changed since it was read.
-    pub async fn delete(self, call: &Call) -> Result<()> {
+    pub async fn delete(&self, call: &Call) -> Result<()> {
         self.trim_changes(call, 0).await?;
         // A rename that was cut short leaves the record under both names.
         let previous = Self::find_named(call, &call.target.previous_name).await.unwrap_or_default();
-        for record in previous.filter(|old| old.spec.label_value == self.spec.label_value).into_iter().chain([self]) {
+        for record in previous.filter(|old| old.spec.label_value == self.spec.label_value).iter().chain([self]) {
             let deleted = call.api.delete(&config_maps(), &record.config_map).await;
             deleted.map_err(|cause| Error::from(cause).at("deleting the app record"))?;
         }

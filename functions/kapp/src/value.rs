@@ -49,6 +49,43 @@ pub fn same(left: &Value, right: &Value) -> bool {
     }
 }
 
+/// Whether `whole` is `part`, but for fields that were added to its maps.
+pub fn contains(whole: &Value, part: &Value) -> bool {
+    match part {
+        Value::Null => true,
+        Value::Object(map) => map.iter().all(|(key, part)| contains(&whole[key], part)),
+        Value::Array(parts) => {
+            let whole = items(whole);
+            whole.len() == parts.len() && whole.iter().zip(parts).all(|(whole, part)| contains(whole, part))
+        }
+        _ => same(whole, part),
+    }
+}
+
+/// About how much memory `value` takes, with the spare room of its collections.
+pub fn tree_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.capacity() + 16,
+        Value::Array(items) => items.capacity() * size_of::<Value>() + items.iter().map(tree_size).sum::<usize>(),
+        Value::Object(map) => {
+            map.len().max(3) * 160 + map.iter().map(|(key, value)| key.len() + tree_size(value)).sum::<usize>()
+        }
+        _ => 0,
+    }
+}
+
+/// Whether `value` is shallow enough for the JSON parser, which allows less nesting than the YAML one.
+pub fn can_be_read_back(value: &Value) -> bool {
+    fn fits(value: &Value, depth: usize) -> bool {
+        match value {
+            Value::Array(items) => depth > 0 && items.iter().all(|item| fits(item, depth - 1)),
+            Value::Object(map) => depth > 0 && map.values().all(|item| fits(item, depth - 1)),
+            _ => true,
+        }
+    }
+    fits(value, 100)
+}
+
 /// Replaces each number in `value`.
 pub fn map_numbers(value: &mut Value, change: fn(&Number) -> Option<Number>) {
     match value {

@@ -29,7 +29,7 @@ impl Applier {
         let subjects =
             changes.iter().filter(|change| settings.logs && !change.removes()).map(|change| change.subject());
         let asking =
-            subjects.filter(|object| !object.id.namespace.is_empty() && (settings.all_logs || asks(&object.body)));
+            subjects.filter(|object| !object.id.namespace.is_empty() && (settings.all_logs || asks(&object.body())));
         let namespaces: BTreeSet<&str> = asking.map(|object| object.id.namespace.as_str()).collect();
         if namespaces.is_empty() {
             return work.await;
@@ -84,7 +84,7 @@ impl Applier {
             choice => choice == Some("for-new-or-existing"),
         };
         let names = pod.annotation(keys::LOGS_CONTAINERS).unwrap_or_default();
-        let status = &pod.body["status"];
+        let status = pod.status();
         let containers = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
         containers
             .filter(|container| (wanted || self.call.settings.all_logs) && container["state"]["waiting"].is_null())

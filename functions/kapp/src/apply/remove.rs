@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 use super::Applier;
 use super::write::{CONFLICTS, Setback, Written};
 use crate::cluster::Kind;
-use crate::error::error;
-use crate::object::Live;
+use crate::error::{Error, error};
+use crate::object::{Live, Object};
 use crate::{keys, ready, strategy};
 
 /// How long a replace holds its turn while the old object goes.
@@ -38,7 +38,19 @@ impl Applier {
 
     pub(super) async fn orphan(&self, kind: &Kind, live: &Live) -> Result<(), Setback> {
         let labels = Map::from_iter([(self.label.key.clone(), Value::Null), (keys::ORPHANED.to_owned(), "".into())]);
-        self.amend(kind, live, "labels", labels).await?;
+        self.amend(kind, live, "labels", labels, "resourceVersion").await?;
+        Ok(())
+    }
+
+    /// Fails if the server could never create `applied`: a replace would then only delete.
+    pub(super) async fn check_replacement(&self, kind: &Kind, applied: &Object) -> Result<(), Error> {
+        let Err(error) = self.call.api.try_create(kind, applied).await else { return Ok(()) };
+        // The old object itself may be why a policy objects, or why a port or an address is taken.
+        let may_pass = ["denied", "already allocated"].iter().any(|sign| error.message.contains(sign));
+        let is_malformed = error.code == 400 && error.message.contains("cannot be handled as");
+        if (error.is_invalid() || is_malformed) && !may_pass {
+            return Err(Error::from(error).at("it is left as it is, because its replacement is not valid"));
+        }
         Ok(())
     }
 

@@ -5,15 +5,27 @@ use serde_json::{Value, json};
 use super::Applier;
 use crate::cluster::{ApiError, Kind, Patch};
 use crate::object::{Live, Object};
-use crate::value::{items, text};
+use crate::value::{child_map, items, text};
 
 const MANAGER: &str = "pkgfn";
 /// The managers of the plain updates of earlier deploys. A client's name is its default manager.
 const EARLIER_MANAGERS: [&str; 2] = [MANAGER, "kapp"];
 
 impl Applier {
+    /// Fails with a conflict if the object exists.
+    pub(super) async fn create_server_side(
+        &self,
+        kind: &Kind,
+        applied: &Object,
+        mut sent: Object,
+    ) -> Result<Live, ApiError> {
+        // No object has this version, and an apply that creates one takes no notice of it.
+        sent.metadata_mut()["resourceVersion"] = "1".into();
+        self.apply_server_side(kind, applied, sent, false).await
+    }
+
     /// Applies `sent`, less the metadata that a rebase took from the live object.
-    pub(super) async fn apply_server_side(
+    async fn apply_server_side(
         &self,
         kind: &Kind,
         applied: &Object,
@@ -22,13 +34,15 @@ impl Applier {
     ) -> Result<Live, ApiError> {
         if let Value::Object(metadata) = sent.metadata_mut() {
             let declared = |field: &str| !applied.metadata(field).is_null();
-            metadata.retain(|field, _| matches!(field.as_str(), "annotations" | "resourceVersion") || declared(field));
+            metadata.retain(|field, _| {
+                matches!(field.as_str(), "annotations" | "resourceVersion" | "uid") || declared(field)
+            });
             for field in ["finalizers", "ownerReferences"].into_iter().filter(|field| declared(field)) {
                 metadata.insert(field.to_owned(), applied.metadata(field).clone());
             }
         }
         let options = format!("fieldManager={MANAGER}&force=true{}", if dry_run { "&dryRun=All" } else { "" });
-        self.call.api.patch(kind, &sent.id, Patch::Apply, &sent.body, &options).await
+        self.call.api.patch(kind, &sent.id, Patch::Apply, &sent.body(), &options).await
     }
 
     /// An apply removes only the fields that earlier applies set, so it first takes over those of earlier updates.
@@ -38,19 +52,36 @@ impl Applier {
         applied: &Object,
         live: &Live,
         mut sent: Object,
+        dry_run: bool,
     ) -> Result<Live, ApiError> {
-        if let Some(entries) = as_applied(items(&live.managed_fields)) {
+        keep_size(&mut sent, live);
+        if let Some(entries) = as_applied(items(&live.managed_fields)).filter(|_| !dry_run) {
             let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
             let converted = self.call.api.patch(kind, &live.id, Patch::Merge, &patch, "").await?;
             sent.metadata_mut()["resourceVersion"] = converted.resource_version().into();
         }
-        self.apply_server_side(kind, applied, sent, false).await
+        self.apply_server_side(kind, applied, sent, dry_run).await
     }
+}
+
+/// An apply that drops a field of its own resets it, so a workload whose manifest stops naming a size would shrink.
+fn keep_size(sent: &mut Object, live: &Live) {
+    let owns_size = |entry: &Value| is_ours(entry) && !entry["fieldsV1"]["f:spec"]["f:replicas"].is_null();
+    let size = &live.body()["spec"]["replicas"];
+    if size.is_number()
+        && sent.body()["spec"]["replicas"].is_null()
+        && items(&live.managed_fields).iter().any(owns_size)
+    {
+        child_map(sent.body_mut(), "spec")["replicas"] = size.clone();
+    }
+}
+
+fn is_ours(entry: &Value) -> bool {
+    EARLIER_MANAGERS.contains(&text(&entry["manager"])) && entry["subresource"].is_null()
 }
 
 /// The managed fields with all of ours in one Apply entry, unless they already are.
 fn as_applied(entries: &[Value]) -> Option<Vec<Value>> {
-    let is_ours = |entry: &Value| EARLIER_MANAGERS.contains(&text(&entry["manager"])) && entry["subresource"].is_null();
     let (ours, mut others): (Vec<Value>, Vec<Value>) = entries.iter().cloned().partition(is_ours);
     let mut joined = ours.iter().rfind(|entry| entry["operation"] == "Update")?.clone();
     ours.iter().for_each(|entry| merge(&mut joined["fieldsV1"], &entry["fieldsV1"]));

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::Map;
 
 use super::Applier;
-use crate::cluster::{ApiError, Kind, Patch};
+use crate::cluster::{ApiError, Kind};
 use crate::error::{Error, Result, error};
 use crate::object::{Live, Object};
-use crate::plan::{Action, Change, Verdict, compare};
+use crate::plan::{Action, Change, Verdict, compare, warn_deferred};
 use crate::strategy::{CreateStrategy, UpdateStrategy};
-use crate::value::{child_map, same, take};
+use crate::value::{child_map, same};
 use crate::{history, keys};
 
 /// How many times a write is worked out again because somebody else wrote first.
@@ -89,19 +89,23 @@ impl Applier {
     async fn create(&self, kind: &Kind, applied: &Arc<Object>) -> Result<Move, Setback> {
         let seal =
             if self.expects_no_defaults(applied) { Some(self.seal_without_defaults(applied).await?) } else { None };
-        let sent = stamped(applied, applied, seal);
-        let settings = &self.call.settings;
-        // An apply would overwrite what a create would find in its way, so it needs the search for that to have run.
-        let searched = settings.find_unlabelled && !applied.id.is_generated() && !applied.has(keys::VERSIONED);
-        let saved = match settings.server_side_apply && searched {
-            true => self.apply_server_side(kind, applied, sent, false).await,
+        let sent = self.stamped(applied, applied, seal);
+        let saved = match self.creates_by_apply(applied) {
+            true => self.create_server_side(kind, applied, sent).await,
             false => self.call.api.create(kind, &sent).await,
         };
         match saved {
             Ok(saved) => Ok(Move::Done(self.seal(kind, applied, Arc::new(saved)).await?)),
-            Err(error) if error.is_already_exists() => Ok(Move::Reconsider),
+            Err(error) if error.is_already_exists() || error.is_conflict() => Ok(Move::Reconsider),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// An apply adopts what it finds in its way, so it needs the search for that to have run.
+    fn creates_by_apply(&self, applied: &Object) -> bool {
+        let settings = &self.call.settings;
+        let searched = settings.find_unlabelled && !applied.id.is_generated() && !applied.has(keys::VERSIONED);
+        settings.server_side_apply && searched
     }
 
     async fn update(
@@ -126,6 +130,9 @@ impl Applier {
                 }
             }
         }
+        if !live.is_terminating() {
+            self.check_replacement(kind, applied).await?;
+        }
         Ok(if self.clear_away(kind, &live).await? { Move::Create } else { Move::Reconsider })
     }
 
@@ -138,19 +145,23 @@ impl Applier {
         dry_run: bool,
     ) -> Result<Live, ApiError> {
         // The server will most likely add the same defaults as last time, and then one write is enough.
-        let sent = stamped(applied, update, Some(live.seal.clone().unwrap_or_else(|| "0".repeat(32))));
-        match (self.call.settings.server_side_apply, dry_run) {
-            (true, true) => self.apply_server_side(kind, applied, sent, true).await,
-            (true, false) => self.update_server_side(kind, applied, live, sent).await,
-            (false, _) => self.call.api.update(kind, &sent, if dry_run { "dryRun=All" } else { "" }).await,
+        let mut sent = self.stamped(applied, update, Some(live.seal.clone().unwrap_or_else(|| "0".repeat(32))));
+        // A package's rules may have removed the preconditions.
+        for field in ["uid", "resourceVersion"].into_iter().filter(|field| live.metadata(field).is_string()) {
+            sent.metadata_mut()[field] = live.metadata(field).clone();
         }
+        if self.call.settings.server_side_apply {
+            return self.update_server_side(kind, applied, live, sent, dry_run).await;
+        }
+        self.config.keep_ignored(&mut sent, live);
+        self.call.api.update(kind, &sent, if dry_run { "dryRun=All" } else { "" }).await
     }
 
     async fn reconsider(&self, kind: &Kind, applied: &Arc<Object>, on_clash: CreateStrategy) -> Result<Move, Setback> {
         let Some(live) = self.call.api.get(kind, &applied.id.namespace, &applied.id.name).await? else {
             return Ok(Move::Create);
         };
-        if on_clash == CreateStrategy::Create && !self.label.marks(&live) {
+        if on_clash == CreateStrategy::Create && !self.label.marks(&live) && !self.creates_by_apply(applied) {
             return Err(
                 error!("it already exists; to adopt it, set {} to fallback-on-update", keys::CREATE_STRATEGY).into()
             );
@@ -163,14 +174,14 @@ impl Applier {
                 Err(error!("a rebase rule made it a noop, which needs the create strategy fallback-on-update-or-noop")
                     .into())
             }
-            Verdict::Same | Verdict::Noop => Ok(Move::Done(live)),
+            Verdict::Same | Verdict::Noop | Verdict::Deferred => Ok(Move::Done(live)),
             Verdict::Unsealed => Ok(Move::Done(self.seal(kind, applied, live).await?)),
             Verdict::Differs { update, .. } => {
-                if let Some(objection) = crate::deploy::objection(&self.call, &self.label, &live, &[]) {
+                if let Some(objection) = crate::adopt::objection(&self.call, &self.label, &live, &[]) {
                     return Err(Error(objection).into());
                 }
                 let strategy = UpdateStrategy::of(&update, self.call.settings.update_strategy)?;
-                Ok(Move::Update { live, update, strategy })
+                Ok(Move::Update { live, update: Arc::new(update), strategy })
             }
         }
     }
@@ -191,47 +202,7 @@ impl Applier {
         if annotations.is_empty() {
             return Ok(saved);
         }
-        Ok(self.amend(kind, &saved, "annotations", annotations).await?.map_or(saved, Arc::new))
-    }
-
-    /// Sets, or with null removes, some labels or annotations of `live`, unless it has gone.
-    pub(super) async fn amend(
-        &self,
-        kind: &Kind,
-        live: &Live,
-        field: &str,
-        entries: Map<String, Value>,
-    ) -> Result<Option<Live>, ApiError> {
-        let (api, id, manager) = (&self.call.api, &live.id, "fieldManager=pkgfn-history");
-        let mut patch = json!({"metadata": {field: entries}});
-        if !live.uid().is_empty() {
-            patch["metadata"]["uid"] = live.uid().into();
-        }
-        let mut outcome = api.patch(kind, id, Patch::Merge, &patch, manager).await;
-        // Accounts that were set up for kapp may be able to update but not to patch.
-        for _ in 0..CONFLICTS {
-            if !outcome.as_ref().is_err_and(|error| error.is_forbidden() || error.is_conflict() || error.code == 405) {
-                break;
-            }
-            let Some(latest) =
-                api.get(kind, &id.namespace, &id.name).await?.filter(|latest| latest.uid() == live.uid())
-            else {
-                return Ok(None);
-            };
-            let mut object = latest.into_stored();
-            let map = child_map(object.metadata_mut(), field);
-            for (key, value) in &entries {
-                if value.is_null() { drop(take(map, key)) } else { map[key] = value.clone() }
-            }
-            outcome = api.update(kind, &object, manager).await;
-            if outcome.as_ref().is_err_and(ApiError::is_forbidden) {
-                break;
-            }
-        }
-        match outcome {
-            Err(error) if error.is_not_found() => Ok(None),
-            outcome => outcome.map(Some),
-        }
+        Ok(self.amend(kind, &saved, "annotations", annotations, "uid").await?.map_or(saved, Arc::new))
     }
 
     /// Whether to send a seal with the create, and so save a write. A wrong guess is put right at once, but after a
@@ -258,28 +229,34 @@ impl Applier {
     }
 
     /// Asks the server whether an update would change anything, where no original can say so.
-    pub async fn is_only_defaults(&self, change: &Change) -> bool {
+    pub async fn is_needless(&self, change: &Change) -> bool {
         let Action::Update { applied, live, update, strategy } = &change.action else { return false };
         let askable = *strategy != UpdateStrategy::Skip && !live.is_terminating();
         let as_deployed = live.original.is_none() && live.identity == Some(applied.id.identity());
-        if !askable || !as_deployed || history::original(applied, update).is_some() {
+        let has_no_original = || as_deployed && history::original(&self.config, applied, update).is_none();
+        if !askable || !(change.doubtful || has_no_original()) {
             return false;
         }
-        self.send_update(&change.kind, applied, live, update, true)
-            .await
-            .is_ok_and(|result| same(&result.body, &live.body))
-    }
-}
-
-/// `object` with the annotations that mark it as deployed from `applied`.
-fn stamped(applied: &Object, object: &Object, seal: Option<String>) -> Object {
-    let mut sent = object.clone();
-    if let Some(original) = history::original(applied, object) {
-        sent.annotate(keys::ORIGINAL, original);
-        if let Some(seal) = seal {
-            sent.annotate(keys::SEAL, seal);
+        match self.send_update(&change.kind, applied, live, update, true).await {
+            Ok(result) => same(&result.body(), &live.body()),
+            Err(error) if change.doubtful && error.is_invalid() => {
+                warn_deferred(&self.call, applied);
+                true
+            }
+            Err(_) => false,
         }
     }
-    sent.annotate(keys::IDENTITY, object.id.identity());
-    sent
+
+    /// `object` with the annotations that mark it as deployed from `applied`.
+    fn stamped(&self, applied: &Object, object: &Object, seal: Option<String>) -> Object {
+        let mut sent = object.clone();
+        if let Some(original) = history::original(&self.config, applied, object) {
+            sent.annotate(keys::ORIGINAL, original);
+            if let Some(seal) = seal {
+                sent.annotate(keys::SEAL, seal);
+            }
+        }
+        sent.annotate(keys::IDENTITY, object.id.identity());
+        sent
+    }
 }

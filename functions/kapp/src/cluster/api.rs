@@ -2,11 +2,13 @@
 
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::transport::{Api, ApiError, Request};
 use crate::object::{Id, Live, Object};
-use crate::value::{take, text};
+use crate::value::text;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const JSON: &str = "application/json";
@@ -73,7 +75,7 @@ pub enum Patch {
 impl Api {
     pub async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Live>> {
         match self.json(&Request::get(kind.path(namespace, name))).await {
-            Ok(body) => Ok(Some(Live::new(body))),
+            Ok(body) => self.live(body).map(Some),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
@@ -91,31 +93,47 @@ impl Api {
     }
 
     async fn listing(&self, kind: &Kind, request: Request) -> Result<Listing> {
-        let mut list = self.json(&request).await?;
-        let items = if let Some(Value::Array(items)) = take(&mut list, "items") { items } else { Vec::new() };
-        let complete = |mut item: Value| {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(default)]
+            metadata: Value,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let answer = self.send(&request).await?;
+        let List { metadata, items } = serde_json::from_slice(answer.body()).map_err(|_| not_an_object())?;
+        let mut objects = Vec::new();
+        for item in items.unwrap_or_default() {
+            let mut item = self.parse(item.get().as_bytes())?;
             // Lists of built-in kinds leave these out.
             item["apiVersion"] = kind.api_version.as_str().into();
             item["kind"] = kind.name.as_str().into();
-            Live::new(item)
-        };
-        let objects = items.into_iter().filter(Value::is_object).map(complete).collect();
-        Ok(Listing { objects, resource_version: text(&list["metadata"]["resourceVersion"]).to_owned() })
+            objects.push(self.live(item)?);
+        }
+        Ok(Listing { objects, resource_version: text(&metadata["resourceVersion"]).to_owned() })
     }
 
     pub async fn create(&self, kind: &Kind, object: &Object) -> Result<Live> {
-        let mut request = Request::with_body(Method::POST, kind.collection(&object.id.namespace), JSON, &object.body);
+        let mut request = Request::with_body(Method::POST, kind.collection(&object.id.namespace), JSON, &object.body());
         if object.id.is_generated() && !object.id.is("", "ConfigMap") {
             // If only the answer was lost, a second try would run a second Job.
             request.attempts = 1;
         }
-        self.json(&request).await.map(Live::new)
+        self.live(self.json(&request).await?)
+    }
+
+    /// Asks what the server would say to a create.
+    pub async fn try_create(&self, kind: &Kind, object: &Object) -> Result<()> {
+        let path = format!("{}?dryRun=All", kind.collection(&object.id.namespace));
+        self.send(&Request { attempts: 1, ..Request::with_body(Method::POST, path, JSON, &object.body()) })
+            .await
+            .map(drop)
     }
 
     /// Replaces an object. `options` is a query string.
     pub async fn update(&self, kind: &Kind, object: &Object, options: &str) -> Result<Live> {
         let path = format!("{}?{options}", kind.path_of(&object.id));
-        self.json(&Request::with_body(Method::PUT, path, JSON, &object.body)).await.map(Live::new)
+        self.live(self.json(&Request::with_body(Method::PUT, path, JSON, &object.body())).await?)
     }
 
     pub async fn patch(&self, kind: &Kind, id: &Id, sort: Patch, body: &Value, options: &str) -> Result<Live> {
@@ -124,7 +142,7 @@ impl Api {
             Patch::Apply => "application/apply-patch+yaml",
         };
         let path = format!("{}?{options}", kind.path_of(id));
-        self.json(&Request::with_body(Method::PATCH, path, content_type, body)).await.map(Live::new)
+        self.live(self.json(&Request::with_body(Method::PATCH, path, content_type, body)).await?)
     }
 
     /// Deletes exactly this state of `object`, and returns what is left while finalizers run.
@@ -134,16 +152,27 @@ impl Api {
             options["preconditions"][field] = object.metadata(field).clone();
         }
         match self.json(&Request::with_body(Method::DELETE, kind.path_of(&object.id), JSON, &options)).await {
-            Ok(answer) => Ok(Some(Live::new(answer)).filter(|left| left.is_terminating())),
+            Ok(answer) => Ok(Some(self.live(answer)?).filter(|left| left.is_terminating())),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
     }
 
     async fn json(&self, request: &Request) -> Result<Value> {
-        match serde_json::from_slice(self.send(request).await?.body()) {
-            Ok(body @ Value::Object(_)) => Ok(body),
-            _ => Err(ApiError::local("the API server's answer is not a JSON object")),
-        }
+        self.parse(self.send(request).await?.body())
     }
+
+    pub(super) fn parse(&self, json: &[u8]) -> Result<Value> {
+        serde_json::from_slice(json).ok().filter(Value::is_object).ok_or_else(not_an_object)
+    }
+
+    pub(super) fn live(&self, body: Value) -> Result<Live> {
+        let mut live = Live::new(body);
+        self.memory.hold(&mut live.object).map_err(ApiError::stop)?;
+        Ok(live)
+    }
+}
+
+fn not_an_object() -> ApiError {
+    ApiError::local("the API server's answer is not a JSON object")
 }

@@ -5,7 +5,6 @@ use std::mem::discriminant;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -120,8 +119,8 @@ impl Feed {
         let (collection, since) = (self.kind.collection(&self.namespace), query("resourceVersion", since));
         let mut lines = call.api.follow(format!("{collection}?watch=true&{}&{since}", self.selector)).await.ok()?;
         loop {
-            let mut event: Value = serde_json::from_slice(&lines.next().await?).ok()?;
-            let live = Arc::new(Live::new(take(&mut event, "object")?));
+            let mut event = call.api.parse(&lines.next().await?).ok()?;
+            let live = Arc::new(call.api.live(take(&mut event, "object")?).ok()?);
             let sighting = match text(&event["type"]) {
                 "ADDED" | "MODIFIED" => Sighting::Present(live.clone()),
                 "DELETED" => Sighting::Departed(live.clone()),

@@ -52,9 +52,18 @@ impl Survey {
         }
         loop {
             let (survey, kind_vanished) = Self::list_all(call, catalog, label, scope).await?;
-            if !(kind_vanished && catalog.refresh(call).await?) {
-                return Ok(survey);
+            // Its kind has been made anew in the other scope, so no manifest would be found to be its own.
+            let misfit = survey
+                .objects
+                .values()
+                .find(|Found { kind, live }| live.is_deployed() && kind.namespaced == live.id.namespace.is_empty());
+            if (kind_vanished || misfit.is_some()) && catalog.refresh(call).await? {
+                continue;
             }
+            return match misfit {
+                Some(found) => Err(error!("{}: the cluster's discovery gives its kind another scope", found.live.id)),
+                None => Ok(survey),
+            };
         }
     }
 

@@ -1,4 +1,4 @@
-//! Sends requests: paced, with a time limit, and again when the server is busy.
+//! Sends requests: paced, fenced, with a time limit, and again when the server is busy.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,7 +12,9 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::fence::Fence;
 use crate::error::{Error, shorten};
+use crate::memory::Memory;
 use crate::options::Settings;
 use crate::output::Output;
 use crate::value::text;
@@ -25,6 +27,8 @@ const IN_FLIGHT: usize = 64;
 const ATTEMPTS: u32 = 6;
 /// Throttling is expected to pass, so it gets more patience than a failure.
 const THROTTLED_ATTEMPTS: u32 = 12;
+/// The reason of an error after which the call cannot go on: it has lost the app, or gets no more memory.
+const STOP: &str = "Stop";
 
 #[derive(Debug)]
 pub struct ApiError {
@@ -38,6 +42,10 @@ pub struct ApiError {
 impl ApiError {
     pub fn local(message: impl Into<String>) -> Self {
         Self { code: 0, reason: String::new(), message: message.into(), retry_after: None }
+    }
+
+    pub(super) fn stop(message: impl std::fmt::Display) -> Self {
+        Self { reason: STOP.to_owned(), ..Self::local(message.to_string()) }
     }
 
     fn unanswered(cause: &(dyn std::error::Error + 'static)) -> Self {
@@ -77,9 +85,13 @@ impl ApiError {
         self.code == 422
     }
 
+    pub fn is_stop(&self) -> bool {
+        self.reason == STOP
+    }
+
     /// The server is away or busy, which says nothing about the object.
     pub fn is_outage(&self) -> bool {
-        matches!(self.code, 0 | 429 | 500..)
+        matches!(self.code, 0 | 429 | 500..) && !self.is_stop()
     }
 
     /// A webhook is not up. It may be one that this very deploy is starting.
@@ -90,6 +102,7 @@ impl ApiError {
 
     fn attempts(&self, allowed: u32) -> u32 {
         match self.code {
+            0 if self.is_stop() => 1,
             429 => THROTTLED_ATTEMPTS,
             // Two writes in one namespace race for its quota.
             409 if self.message.contains("resourcequota") => allowed,
@@ -134,21 +147,30 @@ impl Request {
 pub struct Api {
     client: kube::Client,
     output: Arc<Output>,
+    pub(super) memory: Arc<Memory>,
     in_flight: Semaphore,
     pace: Option<Pace>,
+    pub(super) fence: tokio::sync::Mutex<Option<Fence>>,
 }
 
 impl Api {
-    pub fn new(client: kube::Client, settings: &Settings, output: Arc<Output>) -> Self {
+    pub fn new(client: kube::Client, settings: &Settings, output: Arc<Output>, memory: Arc<Memory>) -> Self {
         let pace = settings.requests_per_second.map(|rate| Pace::new(rate, settings.request_burst));
-        Self { client, output, in_flight: Semaphore::new(IN_FLIGHT), pace }
+        Self {
+            client,
+            output,
+            memory,
+            in_flight: Semaphore::new(IN_FLIGHT),
+            pace,
+            fence: tokio::sync::Mutex::default(),
+        }
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
         let mut attempt = 1;
         loop {
             let permit = self.in_flight.acquire().await;
-            let outcome = async { collect(self.start(request).await?).await }.await;
+            let outcome = self.attempt(request).await;
             drop(permit);
             match outcome {
                 Err(error) if attempt < error.attempts(request.attempts) => {
@@ -161,8 +183,26 @@ impl Api {
         }
     }
 
+    async fn attempt(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+        self.keep_pace().await;
+        if request.method != Method::GET {
+            self.pass_fence().await?;
+        }
+        let outcome = self.exchange(request).await;
+        if outcome.as_ref().is_err_and(|error| error.code == 409) {
+            self.doubt_fence().await;
+        }
+        outcome
+    }
+
+    /// One request, at once.
+    pub(super) async fn exchange(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+        collect(self.start(request).await?).await
+    }
+
     /// Starts a watch or a log.
     pub async fn follow(&self, path: String) -> Result<Lines, ApiError> {
+        self.keep_pace().await;
         let response = self.start(&Request::get(path)).await?;
         if !response.status().is_success() {
             return Err(collect(response).await.err().unwrap_or_else(|| ApiError::local("unexpected answer")));
@@ -170,10 +210,13 @@ impl Api {
         Ok(Lines { body: response.into_body(), buffer: BytesMut::new() })
     }
 
-    async fn start(&self, request: &Request) -> Result<Response<Body>, ApiError> {
+    async fn keep_pace(&self) {
         if let Some(pace) = &self.pace {
             sleep_until(pace.next_turn()).await;
         }
+    }
+
+    async fn start(&self, request: &Request) -> Result<Response<Body>, ApiError> {
         let mut builder = http::Request::builder().method(&request.method).uri(&request.path);
         builder = builder.header(USER_AGENT, concat!("pkgfn/", env!("CARGO_PKG_VERSION")));
         if !request.headers.iter().any(|(name, _)| name == ACCEPT) {

@@ -31,8 +31,8 @@ impl Config {
                 rule(Matcher::kinds("ConfigMap"), config_map_references()),
                 rule(Matcher::kinds("Secret"), secret_references()),
             ],
-            unsealed_fields: vec![Path::of(REVISION)],
-            ignored_fields: vec![Path::of("status")],
+            unsealed_fields: vec![rule(Matcher::EVERYTHING, Path::of(REVISION))],
+            ignored_fields: vec![rule(Matcher::EVERYTHING, Path::of("status"))],
             change_groups: change_groups(),
             change_rules: change_rules(),
             ..Self::default()

@@ -50,7 +50,7 @@ impl Matcher {
             Self::Annotated(keys) => keys.iter().all(|key| object.has(key)),
             Self::Namespaced(names) => !id.namespace.is_empty() && (names.is_empty() || names.contains(&id.namespace)),
             Self::Custom => id.is_custom(),
-            Self::EmptyField(path) => path.is_empty_in(&object.body),
+            Self::EmptyField(path) => path.is_empty_in(&object.body()),
         }
     }
 

@@ -51,10 +51,9 @@ impl Config {
         self.ownership_labels.extend(at_path("ownershipLabelRules")?);
         self.label_scoping.extend(at_path("labelScopingRules")?);
         self.masks.extend(at_path("diffMaskRules")?);
-        // kapp ignores the matchers of exclusion rules, and the seals that it wrote depend on that.
-        let paths = |name| at_path(name).map(|rules| rules.into_iter().map(|rule| rule.action));
-        self.unsealed_fields.extend(paths("diffAgainstLastAppliedFieldExclusionRules")?);
-        self.ignored_fields.extend(paths("diffAgainstExistingFieldExclusionRules")?);
+        let exclusions = |name| root.get(name).list()?.iter().map(exclusion).collect::<Result<Vec<_>>>();
+        self.unsealed_fields.extend(exclusions("diffAgainstLastAppliedFieldExclusionRules")?);
+        self.ignored_fields.extend(exclusions("diffAgainstExistingFieldExclusionRules")?);
 
         self.wait.extend(rules(&root.get("waitRules"), |rule| wait(rule, &self.cancel))?);
         self.templates.extend(rules(&root.get("templateRules"), |rule| {
@@ -161,6 +160,13 @@ fn count_patterns(value: &Value) -> usize {
 fn rules<T>(list: &Node, action: impl Fn(&Node) -> Result<T>) -> Result<Vec<Rule<T>>> {
     let rule = |node: &Node| Ok(Rule { matcher: matchers(&node.get("resourceMatchers"))?, action: action(node)? });
     list.list()?.iter().map(rule).collect()
+}
+
+/// kapp needs no matchers in an exclusion rule, so one that has none is for every object.
+fn exclusion(rule: &Node) -> Result<Rule<Path>> {
+    let matchers = matcher_list(&rule.get("resourceMatchers"))?;
+    let matcher = if matchers.is_empty() { Matcher::EVERYTHING } else { Matcher::Any(matchers) };
+    Ok(Rule { matcher, action: path(&rule.get("path"))? })
 }
 
 fn matchers(list: &Node) -> Result<Matcher> {

@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::value::take;
+use crate::value::{contains, take};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -50,6 +50,11 @@ impl Path {
     /// Whether the path reaches nothing but nulls, empty lists and empty maps.
     pub fn is_empty_in(&self, root: &Value) -> bool {
         is_empty(&self.0, root)
+    }
+
+    /// Whether `live` has all that the path reaches in `wanted`.
+    pub fn is_met(&self, wanted: &Value, live: &Value) -> bool {
+        is_met(&self.0, wanted, live)
     }
 
     pub fn remove(&self, root: &mut Value) {
@@ -109,6 +114,19 @@ fn is_empty(steps: &[Step], value: &Value) -> bool {
             items.iter().enumerate().all(|(index, child)| !step.picks_index(index) || is_empty(rest, child))
         }
         _ => false,
+    }
+}
+
+fn is_met(steps: &[Step], wanted: &Value, live: &Value) -> bool {
+    match (steps.split_first(), wanted) {
+        (None, _) => contains(live, wanted),
+        (Some((step, rest)), Value::Object(map)) => {
+            map.iter().all(|(key, child)| !step.picks_key(key) || is_met(rest, child, &live[key]))
+        }
+        (Some((step, rest)), Value::Array(items)) => {
+            items.iter().enumerate().all(|(index, child)| !step.picks_index(index) || is_met(rest, child, &live[index]))
+        }
+        _ => true,
     }
 }
 

@@ -11,7 +11,8 @@ impl Config {
     /// `new` as it should be sent to replace `existing`.
     pub fn rebase(&self, new: &Object, existing: &Object) -> Result<Object> {
         let mut result = new.clone();
-        inherit_metadata(&mut result, existing);
+        let (new_body, existing_body) = (new.body(), existing.body());
+        inherit_metadata(&mut result, &existing_body);
         for rule in &self.rebase {
             if !rule.matcher.matches(&result) {
                 continue;
@@ -19,14 +20,17 @@ impl Config {
             match &rule.action {
                 Rebase::Copy(path, sources) => {
                     let body = |source: &Source| match source {
-                        Source::New => &new.body,
-                        Source::Existing => &existing.body,
+                        Source::New => &*new_body,
+                        Source::Existing => &*existing_body,
                     };
-                    path.copy(&mut result.body, &sources.iter().map(body).collect::<Vec<_>>());
+                    path.copy(result.body_mut(), &sources.iter().map(body).collect::<Vec<_>>());
                 }
-                Rebase::Remove(path) => path.remove(&mut result.body),
-                Rebase::Overlay(script) => result.body = script.overlay(&result.body, &new.body, &existing.body)?,
-                Rebase::GeneratedSecrets => keep_generated_secrets(&mut result.body, existing),
+                Rebase::Remove(path) => path.remove(result.body_mut()),
+                Rebase::Overlay(script) => {
+                    let body = result.body_mut();
+                    *body = script.overlay(body, &new_body, &existing_body)?;
+                }
+                Rebase::GeneratedSecrets => keep_generated_secrets(result.body_mut(), &existing_body),
             }
         }
         Ok(result)
@@ -34,9 +38,9 @@ impl Config {
 }
 
 /// A package decides the labels and annotations; the rest of the metadata is the cluster's.
-fn inherit_metadata(result: &mut Object, existing: &Object) {
+fn inherit_metadata(result: &mut Object, existing: &Value) {
     let metadata = result.metadata_mut();
-    let mut declared = std::mem::replace(metadata, existing.body["metadata"].clone());
+    let mut declared = std::mem::replace(metadata, existing["metadata"].clone());
     for field in ["labels", "annotations"] {
         match take(&mut declared, field) {
             Some(value) => metadata[field] = value,
@@ -46,10 +50,10 @@ fn inherit_metadata(result: &mut Object, existing: &Object) {
 }
 
 /// Older clusters link a token Secret to each ServiceAccount, and OpenShift a registry Secret.
-fn keep_generated_secrets(account: &mut Value, existing: &Object) {
+fn keep_generated_secrets(account: &mut Value, existing: &Value) {
     for (list, purpose) in [("imagePullSecrets", "dockercfg"), ("secrets", "token"), ("secrets", "dockercfg")] {
-        let prefix = format!("{}-{purpose}-", existing.id.name);
-        let mut names = items(&existing.body[list]).iter().map(|link| text(&link["name"]));
+        let prefix = format!("{}-{purpose}-", text(&existing["metadata"]["name"]));
+        let mut names = items(&existing[list]).iter().map(|link| text(&link["name"]));
         let Some(name) = names.rfind(|name| name.starts_with(&prefix)) else { continue };
         let mut links = items(&account[list]).to_vec();
         if !links.iter().any(|link| link["name"] == name) {
@@ -72,6 +76,6 @@ mod tests {
             )
         };
         let rebased = Config::defaults().rebase(&account(&["new"]), &account(&["old", "a-token-x", "a-dockercfg-y"]));
-        assert_eq!(rebased.unwrap().body, account(&["new", "a-token-x", "a-dockercfg-y"]).body);
+        assert_eq!(rebased.unwrap().body(), account(&["new", "a-token-x", "a-dockercfg-y"]).body());
     }
 }

@@ -1,9 +1,8 @@
 //! Decides whether a live object needs an update.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
+use super::overlooked;
 use crate::config::Config;
 use crate::error::Result;
 use crate::object::{Live, Object};
@@ -17,10 +16,13 @@ pub enum Verdict {
     Unsealed,
     /// The package wants it left alone.
     Noop,
-    /// `before` is what `update` was compared with.
+    /// It lacks fields that kapp left out, and setting them now would restart or recreate it.
+    Deferred,
+    /// `before` is what `update` was compared with. If it is `doubtful`, only the server can tell whether they differ.
     Differs {
-        update: Arc<Object>,
+        update: Object,
         before: Object,
+        doubtful: bool,
     },
 }
 
@@ -39,12 +41,13 @@ fn judge(config: &Config, settings: &Settings, applied: &Object, live: &Live) ->
     // A rule that fails on an old original only means that the original cannot be trusted.
     let sealed = |original: &Object| live.seal.is_some() && history::seal(config, live, original).ok() == live.seal;
     let unchanged =
-        original.as_ref().is_some_and(|original| same(&original.body, &applied.body)) && !applied.has(keys::NOOP);
+        original.as_ref().is_some_and(|original| same(&original.body(), &applied.body())) && !applied.has(keys::NOOP);
     if unchanged && live.seal.is_none() && count(live.metadata("generation")) <= 1 {
         return Ok(Verdict::Unsealed);
     }
     let original = original.filter(sealed);
-    if unchanged && original.is_some() {
+    let overlooked = config.overlooked_fields(applied);
+    if unchanged && original.is_some() && overlooked.is_empty() {
         return Ok(Verdict::Same);
     }
 
@@ -52,15 +55,20 @@ fn judge(config: &Config, settings: &Settings, applied: &Object, live: &Live) ->
     if update.has(keys::NOOP) {
         return Ok(Verdict::Noop);
     }
+    if let Some(original) = original.as_ref().filter(|_| !overlooked.is_empty())
+        && (unchanged || history::is_kapps_form(config, live, original, applied))
+    {
+        return overlooked::judge((config, settings), &overlooked, unchanged, update, live);
+    }
     let before = match original {
         Some(original) => config.rebase(&original, live)?,
         None => live.object.clone(),
     };
     let (before, after) = (comparable(config, before), comparable(config, update.clone()));
-    Ok(if as_deployed && same(&before.body, &after.body) {
+    Ok(if as_deployed && same(&before.body(), &after.body()) {
         Verdict::Same
     } else {
-        Verdict::Differs { update: Arc::new(update), before }
+        Verdict::Differs { update, before, doubtful: false }
     })
 }
 

@@ -129,7 +129,8 @@ fn links_of(config: &Config, object: &Object, change: usize, deletes: bool) -> R
 
 /// Fills in the placeholders of a group's name.
 fn group_name(pattern: &str, object: &Object) -> Result<String> {
-    let (id, spec) = (&object.id, &object.body["spec"]);
+    let id = &object.id;
+    let crd_field = |pointer| object.body().pointer(pointer).map(text).unwrap_or_default().to_owned();
     let (mut name, mut rest) = (String::new(), pattern);
     while let Some((literal, tail)) = rest.split_once('{')
         && let Some((placeholder, tail)) = tail.split_once('}')
@@ -139,8 +140,8 @@ fn group_name(pattern: &str, object: &Object) -> Result<String> {
             "kind" => &id.kind,
             "name" => &id.name,
             "namespace" => &id.namespace,
-            "crd-group" if id.is_crd() => text(&spec["group"]),
-            "crd-kind" if id.is_crd() => text(&spec["names"]["kind"]),
+            "crd-group" if id.is_crd() => &crd_field("/spec/group"),
+            "crd-kind" if id.is_crd() => &crd_field("/spec/names/kind"),
             _ => "",
         };
         if value.is_empty() {

@@ -12,6 +12,7 @@ use crate::error::{Result, error};
 use crate::keys;
 use crate::object::{Id, Object};
 use crate::package::Wanted;
+use crate::record::Passes;
 use crate::value::{from_yaml, text, to_yaml};
 
 const INFIX: &str = "-ver-";
@@ -41,6 +42,7 @@ pub fn resolve(
     config: &Config,
     wanted: Vec<Wanted>,
     existing: &mut BTreeMap<String, Found>,
+    passes: &Passes,
 ) -> Result<Vec<(Wanted, Option<Object>)>> {
     let mut versions = existing_versions(existing);
     let (mut families, mut resolved) = (Vec::new(), Vec::new());
@@ -50,7 +52,7 @@ pub fn resolve(
             continue;
         }
         let id = wanted.object.id.clone();
-        let family = family(wanted, versions.remove(&id.key()).unwrap_or_default(), existing, &mut resolved);
+        let family = family(wanted, versions.remove(&id.key()).unwrap_or_default(), existing, &mut resolved, passes);
         families.push(family.map_err(|cause| cause.at(id))?);
     }
     if families.is_empty() {
@@ -71,14 +73,19 @@ pub fn resolve(
             if let Verdict::Differs { before, .. } = verdict {
                 existing.remove(&latest.live.id.key());
                 family.use_version(number.saturating_add(1));
-                (family.latest, family.previous, settled) = (None, Some(as_manifest(before, &candidate)), false);
+                let mut previous = as_manifest(before, &candidate);
+                call.memory.hold(&mut previous)?;
+                (family.latest, family.previous, settled) = (None, Some(previous), false);
             }
         }
     }
 
     let names = Names::new(config, &families);
     resolved.extend(families.into_iter().map(|family| (family.wanted, family.previous)));
-    resolved.iter_mut().try_for_each(|(wanted, _)| names.rewrite(&mut wanted.object))?;
+    for (Wanted { object, .. }, _) in &mut resolved {
+        names.rewrite(object)?;
+        call.memory.hold(object)?;
+    }
     Ok(resolved)
 }
 
@@ -101,6 +108,7 @@ fn family(
     mut versions: BTreeMap<u64, Found>,
     existing: &mut BTreeMap<String, Found>,
     plain: &mut Vec<(Wanted, Option<Object>)>,
+    passes: &Passes,
 ) -> Result<Family> {
     let kept = match wanted.object.annotation(keys::NUM_VERSIONS).map(str::parse) {
         None => KEPT_VERSIONS,
@@ -108,11 +116,14 @@ fn family(
         Some(_) => return Err(error!("{} must be a whole number, at least 1", keys::NUM_VERSIONS)),
     };
     // A new version is not counted until the next deploy, so the Pods that it replaces keep theirs as they roll.
-    for found in versions.values().rev().take(kept).skip(1) {
+    // A workload that is being stopped cannot wait that long, or it would go on running as its old version.
+    let is_new = versions.values().last().is_some_and(|latest| passes.include(latest.live.created()))
+        && wanted.object.body()["spec"]["replicas"] != 0;
+    for found in versions.values().rev().take(kept.saturating_add(is_new.into())).skip(1) {
         existing.remove(&found.live.id.key());
     }
     let latest = versions.pop_last();
-    renew::renew(&mut wanted.object, latest.as_ref().map(|(_, found)| &found.live.object))?;
+    renew::renew(&mut wanted.object, latest.as_ref().map(|(_, found)| &found.live.object), passes)?;
     if wanted.object.has(keys::KEEP_ORIGINAL) {
         plain.push((Wanted { kind: wanted.kind.clone(), object: wanted.object.clone() }, None));
     }
@@ -158,7 +169,7 @@ impl<'a> Names<'a> {
         for (rule, template) in self.config.templates.iter().enumerate() {
             for reference in config::matching(&template.action, object) {
                 let mut follow = |place: &mut Value| self.follow(place, &reference.name_key, &namespace, Some(rule));
-                reference.path.visit(&mut object.body, &mut follow);
+                reference.path.visit(object.body_mut(), &mut follow);
             }
         }
         let explicit: Vec<_> =

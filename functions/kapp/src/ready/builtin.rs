@@ -8,8 +8,7 @@ use crate::object::Object;
 use crate::value::{count, items, text};
 
 pub fn judge(object: &Object, ignore_failing_apis: bool) -> State {
-    let current =
-        |judge: fn(&Object) -> Option<State>| outdated(object, &object.body["status"]).or_else(|| judge(object));
+    let current = |judge: fn(&Object) -> Option<State>| outdated(object, object.status()).or_else(|| judge(object));
     let unready = match (object.id.group(), object.id.kind.as_str()) {
         ("apps", "Deployment") => current(deployment),
         ("apps", "StatefulSet") => current(stateful_set),
@@ -30,7 +29,7 @@ pub fn carvel(object: &Object) -> Option<State> {
     if !matches!(kind, ("kappctrl.k14s.io", "App") | ("packaging.carvel.dev", "PackageInstall" | "PackageRepository")) {
         return None;
     }
-    let status = &object.body["status"];
+    let status = object.status();
     let failure = |kind, summary| {
         let found = condition(object, kind, "True")?;
         let detail = status["usefulErrorMessage"].as_str().filter(|text| !text.is_empty());
@@ -50,7 +49,7 @@ fn first_gap(gaps: &[(i64, &str)]) -> Option<State> {
 }
 
 fn status_count(object: &Object, field: &str) -> i64 {
-    count(&object.body["status"][field])
+    count(&object.status()[field])
 }
 
 /// How many of `wanted` the status does not yet count under `field`.
@@ -65,7 +64,7 @@ fn deployment(object: &Object) -> Option<State> {
     if let Some(failure) = condition(object, "ReplicaFailure", "True") {
         return Some(State::ongoing(format!("Deployment has encountered replica failure: {}", explain(failure))));
     }
-    let spec = &object.body["spec"];
+    let spec = &object.body()["spec"];
     let wanted = count(&spec["replicas"]);
     first_gap(&[
         (status_count(object, "unavailableReplicas"), "unavailable replicas"),
@@ -81,7 +80,7 @@ fn deployment(object: &Object) -> Option<State> {
 /// The state of a Deployment that settles for some available replicas of its newest ReplicaSet.
 pub fn minimum_replicas(deployment: &Object, replica_sets: &[&Object]) -> State {
     const REVISION: &str = "deployment.kubernetes.io/revision";
-    let total = count(&deployment.body["spec"]["replicas"]).max(0);
+    let total = count(&deployment.body()["spec"]["replicas"]).max(0);
     let setting = deployment.annotation(keys::MINIMUM_REPLICAS).unwrap_or_default();
     let Ok(number) = setting.trim_end_matches('%').parse::<i64>() else {
         return State::failed(format!("{} must be a number or a percentage", keys::MINIMUM_REPLICAS));
@@ -89,18 +88,18 @@ pub fn minimum_replicas(deployment: &Object, replica_sets: &[&Object]) -> State 
     let wanted = if setting.ends_with('%') { total.saturating_mul(number) / 100 } else { number }.max(1).min(total);
     let newest = replica_sets.iter().find(|set| set.annotation(REVISION) == deployment.annotation(REVISION));
     let missing = newest.map_or(wanted, |set| short_of(wanted, set, "availableReplicas"));
-    outdated(deployment, &deployment.body["status"])
+    outdated(deployment, deployment.status())
         .or_else(|| first_gap(&[(missing, "more available replicas")]))
         .unwrap_or(State::READY)
 }
 
 /// With `OnDelete`, no Pod is updated until somebody deletes it.
 fn rolls(object: &Object) -> bool {
-    object.body["spec"]["updateStrategy"]["type"] != "OnDelete"
+    object.body()["spec"]["updateStrategy"]["type"] != "OnDelete"
 }
 
 fn stateful_set(object: &Object) -> Option<State> {
-    let spec = &object.body["spec"];
+    let spec = &object.body()["spec"];
     let wanted = count(&spec["replicas"]);
     let held_back = if rolls(object) { count(&spec["updateStrategy"]["rollingUpdate"]["partition"]) } else { wanted };
     first_gap(&[
@@ -134,7 +133,7 @@ fn job(object: &Object) -> State {
 }
 
 pub fn pod(object: &Object) -> State {
-    let phase = text(&object.body["status"]["phase"]);
+    let phase = text(&object.status()["phase"]);
     let detailed =
         |summary: &str| pod_trouble(object).map_or(summary.to_owned(), |cause| format!("{summary}: {cause}"));
     match phase {
@@ -147,7 +146,7 @@ pub fn pod(object: &Object) -> State {
 }
 
 fn pod_trouble(pod: &Object) -> Option<String> {
-    let status = &pod.body["status"];
+    let status = pod.status();
     let trouble = |container: &Value| {
         let (state, name) = (&container["state"], text(&container["name"]));
         match count(&state["terminated"]["exitCode"]) {
@@ -161,11 +160,11 @@ fn pod_trouble(pod: &Object) -> Option<String> {
 }
 
 fn service(object: &Object) -> Option<State> {
-    let spec = &object.body["spec"];
+    let spec = &object.body()["spec"];
     if spec["type"] != "ExternalName" && text(&spec["clusterIP"]).is_empty() {
         return Some(State::ongoing("ClusterIP is empty"));
     }
-    (spec["type"] == "LoadBalancer" && items(&object.body["status"]["loadBalancer"]["ingress"]).is_empty())
+    (spec["type"] == "LoadBalancer" && items(&object.status()["loadBalancer"]["ingress"]).is_empty())
         .then(|| State::ongoing("Load balancer ingress is empty"))
 }
 

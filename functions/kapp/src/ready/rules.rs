@@ -9,13 +9,13 @@ use crate::value::text;
 
 pub fn judge(rule: &Wait, object: &Object) -> State {
     if rule.observed_generation
-        && let Some(state) = outdated(object, &object.body["status"])
+        && let Some(state) = outdated(object, object.status())
     {
         return state;
     }
     match &rule.script {
         Some(script) => {
-            script.is_done(&object.body).map_or_else(|error| State::failed(error.0), |done| scripted(&done))
+            script.is_done(&object.body()).map_or_else(|error| State::failed(error.0), |done| scripted(&done))
         }
         None => by_conditions(&rule.conditions, object),
     }

@@ -126,6 +126,12 @@ impl Spec {
         self.last_change.namespaces = footprint.namespaces;
     }
 
+    /// The namespaces stay, since they are the app's footprint.
+    pub fn set_last_change(&mut self, change: &ChangeSpec) {
+        let namespaces = std::mem::take(&mut self.last_change.namespaces);
+        self.last_change = ChangeSpec { namespaces, ..change.clone() };
+    }
+
     pub fn widen(&mut self, more: &Footprint) {
         let mut footprint = self.footprint();
         footprint.extend(more);

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub const NO_WAIT: &str = "--wait=false";
+pub const OVERTAKEN: &str = "another deploy or delete has taken over the app";
 
 pub struct App {
     pub cluster: &'static Cluster,

@@ -82,9 +82,9 @@ fn deploys_at_once_lose_nothing_from_the_record() {
     let rest = |kind| if kind == "PodTemplate" { "template: {spec: {containers: [{name: c, image: i}]}}" } else { "" };
     let yaml = |kind| object(kind, "own", "", rest(kind)) + &config_map("shared", "", kind);
     for _ in 0..3 {
-        for running in kinds.map(|kind| app.start(&yaml(kind))) {
-            running.finish().unwrap();
-        }
+        let errors = kinds.map(|kind| app.start(&yaml(kind))).map(|running| running.finish().err());
+        assert!(errors.contains(&None), "{errors:?}");
+        errors.iter().flatten().for_each(|error| assert_has(error, &[OVERTAKEN]));
         assert_eq!(app.names("configmaps", "k/is-app"), ["test.app"]);
         app.deploy(&config_map("last", "", ""));
         assert_eq!(app.names(&format!("configmaps,{}", kinds.join(",")), "k/app"), ["last"]);
@@ -106,19 +106,6 @@ fn an_update_outlives_a_conflict_but_a_prune_spares_what_changed_hands() {
     running.finish().unwrap();
     assert_eq!(app.namespace.get("configmap", "updated")["data"], json!({"key": "2"}));
     assert_eq!(app.config_maps(), ["taken", "updated"]);
-}
-
-#[test]
-fn a_deploy_that_a_delete_overtakes_can_still_be_deleted() {
-    let app = app!("--apply-check-interval=100ms");
-    let running = app.start(&behind_another());
-    running.until_logged("does not exist yet");
-    app.delete();
-    app.namespace.apply(&config_map("theirs", "", ""));
-    assert_has(&running.error(), &["deleted meanwhile"]);
-    assert_eq!(app.config_maps(), ["after"]);
-    app.delete();
-    assert_eq!(app.names("configmaps", ""), ["kube-root-ca.crt", "theirs"]);
 }
 
 /// `after`, which is held back until somebody else creates `theirs`.

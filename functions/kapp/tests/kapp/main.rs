@@ -3,8 +3,12 @@
 mod annotations;
 mod app;
 mod config;
+mod exclusions;
 mod faults;
 mod lifecycle;
+mod overlap;
+mod passes;
+mod pruning;
 mod safety;
 mod takeover;
 mod waiting;

@@ -1,0 +1,61 @@
+//! Changes the metadata of a live object, and nothing else of it.
+
+use serde_json::{Map, Value, json};
+
+use super::Applier;
+use super::write::CONFLICTS;
+use crate::cluster::{ApiError, Kind, Patch};
+use crate::object::Live;
+use crate::value::{child_map, take};
+
+const MANAGER: &str = "fieldManager=pkgfn-history";
+
+/// The object after the change, unless it has gone.
+type Amended = Result<Option<Live>, ApiError>;
+
+impl Applier {
+    /// Sets, or with null removes, some labels or annotations of `live`. `precondition` is `uid` or `resourceVersion`.
+    pub(super) async fn amend(
+        &self,
+        kind: &Kind,
+        live: &Live,
+        field: &str,
+        entries: Map<String, Value>,
+        precondition: &str,
+    ) -> Amended {
+        let mut patch = json!({"metadata": {field: entries}});
+        if live.metadata(precondition).is_string() {
+            patch["metadata"][precondition] = live.metadata(precondition).clone();
+        }
+        match self.call.api.patch(kind, &live.id, Patch::Merge, &patch, MANAGER).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            // Accounts that were set up for kapp may be able to update but not to patch.
+            Err(error) if error.is_forbidden() || error.is_conflict() || error.code == 405 => {}
+            outcome => return outcome.map(Some),
+        }
+        self.edit(kind, live, |metadata| {
+            let map = child_map(metadata, field);
+            for (key, value) in &entries {
+                if value.is_null() { drop(take(map, key)) } else { map[key] = value.clone() }
+            }
+        })
+        .await
+    }
+
+    /// Updates the metadata of the latest state of `live`, unless that has changed hands.
+    pub(super) async fn edit(&self, kind: &Kind, live: &Live, change: impl Fn(&mut Value) + Sync) -> Amended {
+        let (api, owner) = (&self.call.api, live.label(&self.label.key));
+        let mut conflicts = 0;
+        loop {
+            let latest = api.get(kind, &live.id.namespace, &live.id.name).await?;
+            let is_same = |latest: &Live| latest.uid() == live.uid() && latest.label(&self.label.key) == owner;
+            let Some(mut object) = latest.filter(is_same).map(Live::into_stored) else { return Ok(None) };
+            change(object.metadata_mut());
+            match api.update(kind, &object, MANAGER).await {
+                Err(error) if error.is_not_found() => return Ok(None),
+                Err(error) if error.is_conflict() && conflicts < CONFLICTS => conflicts += 1,
+                outcome => return outcome.map(Some),
+            }
+        }
+    }
+}
