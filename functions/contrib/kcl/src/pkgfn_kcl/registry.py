@@ -21,13 +21,14 @@ REFERENCE = re.compile(
 )
 MANIFEST_TYPES = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json"
 TIMEOUT_SECONDS = 30
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def pull(request: Request, image: str, secret: dict[str, bytes], most_bytes: int) -> list[bytes]:
     """Each layer, checked against its digest."""
     reference = REFERENCE.fullmatch(image)
     if not reference:
-        raise Failure(f"`{image}` is not an image reference", help="write it as HOST/NAME:TAG or HOST/NAME@DIGEST")
+        raise Failure("`oci.image` is not an image reference", help="write it as HOST/NAME:TAG or HOST/NAME@DIGEST")
     try:
         session = _Session(request, reference["host"], reference["name"], secret, most_bytes)
         manifest = session.get("manifests", reference["digest"] or reference["tag"] or "latest")
@@ -54,7 +55,7 @@ def proxy_settings(network: Any) -> dict[str, str]:
 class _Session:
     def __init__(self, request: Request, host: str, name: str, secret: dict[str, bytes], most_bytes: int) -> None:
         network, hostname = request.call.network, host.partition(":")[0]
-        is_local = hostname in ("localhost", "127.0.0.1")
+        is_local = hostname in LOOPBACK
         server = "registry-1.docker.io" if host == "docker.io" else host
         self.request, self.bytes_left = request, most_bytes
         self.base = f"{'http' if is_local else 'https'}://{server}/v2/{name}"
@@ -67,6 +68,7 @@ class _Session:
         proxies = {name.removesuffix("_proxy"): url for name, url in proxy_settings(network).items()}
         bypassed = [part.strip().lstrip(".") for part in proxies.pop("no", "").split(",")]
         is_direct = is_local or any(part == "*" or f".{hostname}".endswith(f".{part}") for part in bypassed)
+        self.has_http_proxy = "http" in proxies and not is_direct
         # Only these handlers: the default ones would also open `file:` URLs that a registry names.
         self.opener = urllib.request.OpenerDirector()
         for handler in (
@@ -98,14 +100,14 @@ class _Session:
             return self.login
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         realm = fields.pop("realm")
-        if self.base.startswith("https:") and not realm.startswith("https:"):
-            raise Failure("the registry asks for credentials over plain HTTP")
         answer = json.loads(self._read(f"{realm}?{urllib.parse.urlencode(fields)}", self.login))
         return f"Bearer {answer.get('token') or answer['access_token']}"
 
     def _read(self, url: str, authorization: str) -> bytes:
         query = urllib.request.Request(url, headers={"Accept": MANIFEST_TYPES})
         if authorization:
+            if self.login:
+                self._check_confidential(url)
             # A redirect may lead to another host, which must not get the credentials.
             query.add_unredirected_header("Authorization", authorization)
         pieces = []
@@ -117,6 +119,18 @@ class _Session:
                     raise Failure("the module is too large")
                 pieces.append(piece)
         return b"".join(pieces)
+
+    def _check_confidential(self, url: str) -> None:
+        """Fails unless a credential may go to this URL."""
+        parts = urllib.parse.urlsplit(url)
+        host = f"{parts.hostname}:{parts.port or 80}"
+        listed = os.environ.get("PKGFN_PLAIN_HTTP_HOSTS", "").lower().replace(",", " ").split()
+        stays_here = parts.hostname in LOOPBACK and not self.has_http_proxy
+        if parts.scheme != "https" and not stays_here and not {host, parts.hostname} & set(listed):
+            raise Failure(
+                f"{host} would get credentials without TLS",
+                help="serve it over HTTPS, or have an administrator list it in PKGFN_PLAIN_HTTP_HOSTS",
+            )
 
 
 def _login(secret: dict[str, bytes], host: str) -> str:

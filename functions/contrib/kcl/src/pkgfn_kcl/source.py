@@ -1,16 +1,23 @@
 """Gets the program's files: inline, from the fetched tree, from Git or from a registry."""
 
-import base64
 import io
+import lzma
+import re
 import tarfile
-from pathlib import Path
+import zlib
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pkgfn_sdk import Failure, File, Link, Request, Tree, clean_path, write_tree
 
-from . import registry
+from . import git, registry
 
 MAX_SOURCE_BYTES = 256 << 20
+#: An archiver pads its output to one record, and BSD tar allows the largest.
+MAX_PADDING = (4 << 20) + 1024
+WHITEOUT = ".wh."
+OPAQUE = ".wh..wh..opq"
+LFS_POINTER = re.compile(rb"version https://\S+\r?\n(?:ext-.*\n)*oid sha256:\w+\r?\nsize \d+\s*")
 
 
 def write(request: Request, folder: Path) -> None:
@@ -19,7 +26,8 @@ def write(request: Request, folder: Path) -> None:
     if "inline" in options:
         tree: Tree = {"main.k": File(options["inline"].encode())}
     elif "git" in options:
-        tree = _unpack([_git_archive(request, options["git"], folder.with_name("git"))])
+        archive = git.archive(request, options["git"], _secret(request, options["git"]), folder.with_name("git"))
+        tree = _without_pointers(_unpack([archive]), options["path"])
     elif "oci" in options:
         layers = registry.pull(request, options["oci"]["image"], _secret(request, options["oci"]), MAX_SOURCE_BYTES)
         tree = _unpack(layers)
@@ -32,45 +40,13 @@ def _secret(request: Request, source: dict[str, Any]) -> dict[str, bytes]:
     return request.secret(source["secretRef"]["name"]) if "secretRef" in source else {}
 
 
-def _git_archive(request: Request, source: dict[str, Any], folder: Path) -> bytes:
-    folder.mkdir()
-    network, secret = request.call.network, _secret(request, source)
-    settings = {"http.followRedirects": "false"} if secret else {}
-    if secret:
-        if not source["url"].startswith("https://"):
-            raise Failure(f"the password in Secret `{source['secretRef']['name']}` is sent only to an https:// URL")
-        login = base64.b64encode(secret.get("username", b"") + b":" + secret.get("password", b"")).decode()
-        settings["http.extraHeader"] = f"Authorization: Basic {login}"
-    if network.ca_certificates:
-        (folder / "roots.pem").write_bytes(registry.system_roots() + network.ca_certificates)
-        settings["http.sslCAInfo"] = str(folder / "roots.pem")
-    settings |= {f"http.https://{host}/.sslVerify": "false" for host in network.skip_tls_verify_hosts}
-    # Settings go in the environment, where other users cannot list them.
-    env = {"GIT_ALLOW_PROTOCOL": "http:https", "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_NOSYSTEM": "1"}
-    env |= {"GIT_CONFIG_COUNT": str(len(settings)), **registry.proxy_settings(network)}
-    for index, (key, value) in enumerate(settings.items()):
-        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-
-    def git(*arguments: str) -> bytes:
-        try:
-            finished = request.run(["git", *arguments], folder=folder, env=env)
-        except FileNotFoundError:
-            raise Failure("the program `git` is not on PATH", help="install it where this function runs") from None
-        if finished.returncode:
-            raise Failure(f"git: {finished.stderr.decode(errors='replace').strip()}")
-        return finished.stdout
-
-    git("init", "--quiet", "--bare")
-    git("fetch", "--quiet", "--depth=1", "--end-of-options", source["url"], source["ref"])
-    return git("archive", "--format=tar.gz", "FETCH_HEAD")
-
-
 def _unpack(archives: list[bytes]) -> Tree:
     """One tree, in which a later archive's files replace an earlier one's."""
     tree: Tree = {}
     size = 0
     try:
         for archive in archives:
+            lower = set(tree)
             with tarfile.open(fileobj=io.BytesIO(archive)) as members:
                 for member in members:
                     # A hard link states no size, but is written as a copy of its target.
@@ -78,12 +54,42 @@ def _unpack(archives: list[bytes]) -> Tree:
                     size += tarfile.BLOCKSIZE + (len(linked.data) if isinstance(linked, File) else member.size)
                     if size > MAX_SOURCE_BYTES:
                         raise Failure(f"the source unpacks to more than {MAX_SOURCE_BYTES >> 20} MiB")
-                    if linked:
-                        tree[clean_path(member.name)] = linked
+                    path = clean_path(member.name)
+                    lower.discard(path)
+                    if len(archives) > 1 and PurePosixPath(path).name.startswith(WHITEOUT):
+                        for hidden in _hidden_by(PurePosixPath(path), lower):
+                            lower.remove(hidden)
+                            del tree[hidden]
+                    elif linked:
+                        tree[path] = linked
                     elif member.issym():
-                        tree[clean_path(member.name)] = Link(member.linkname)
+                        tree[path] = Link(member.linkname)
                     elif content := members.extractfile(member):
-                        tree[clean_path(member.name)] = File(content.read())
-    except (tarfile.TarError, EOFError, KeyError, OSError) as error:
+                        tree[path] = File(content.read())
+                _expect_end(members)
+    except (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, KeyError, OSError) as error:
         raise Failure(f"the source is not a whole tar archive: {error}") from None
     return tree
+
+
+def _expect_end(members: tarfile.TarFile) -> None:
+    """tarfile takes a damaged header for the end, and stops before gzip's checksum."""
+    members.fileobj.seek(members.offset)
+    rest = members.fileobj.read(MAX_PADDING + 1)
+    if not tarfile.BLOCKSIZE <= len(rest) <= MAX_PADDING or rest.strip(b"\0"):
+        raise tarfile.ReadError("it is cut short, or goes on after what looks like its end")
+
+
+def _hidden_by(whiteout: PurePosixPath, paths: set[str]) -> list[str]:
+    """The paths that a layer deletes with this marker."""
+    root = whiteout.parent / ("" if whiteout.name == OPAQUE else whiteout.name.removeprefix(WHITEOUT))
+    return [path for path in paths if PurePosixPath(path).is_relative_to(root)]
+
+
+def _without_pointers(tree: Tree, program: str) -> Tree:
+    """Leaves out the files that are stored in Git LFS, so that reading one fails. The program's folder may have none."""
+    pointers = {path for path, entry in tree.items() if isinstance(entry, File) and LFS_POINTER.fullmatch(entry.data)}
+    for path in sorted(pointers):
+        if PurePosixPath(path).is_relative_to(clean_path(program)):
+            raise Failure(f"`{path}` is stored in Git LFS", help="fetch the repository in a `fetch` step instead")
+    return {path: entry for path, entry in tree.items() if path not in pointers}
