@@ -1,5 +1,7 @@
 //! One call's work: find the images, pin each once, and write the result.
 
+mod registries;
+
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};

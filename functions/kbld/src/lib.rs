@@ -48,19 +48,23 @@ impl Render for Kbld {
 
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let (context, inspect) = (request.context.clone(), request.options.unresolved_inspect);
-        let client = self.client(&request)?;
+        let (keychain, http) = (self.keychain(&request)?, http_client(&request)?);
         let job = context.blocking(|| Job::new(request)).await?;
         if inspect {
             return Ok(job.unresolved());
         }
-        let pinned = job.pin(&client).await?;
+        // Any document can name any registry, so a login without a `hostname` is used only where there is no choice.
+        let keychain = match job.only_registry() {
+            Some(registry) => keychain.with_default_registry(&registry),
+            None => keychain,
+        };
+        let pinned = job.pin(&Client::new(http, keychain)).await?;
         context.blocking(move || job.finish(&pinned)).await
     }
 }
 
 impl Kbld {
-    /// A registry client. It loads no certificates and opens no connection until an image needs them.
-    fn client(&self, request: &TemplateRequest<Options>) -> Result<Client> {
+    fn keychain(&self, request: &TemplateRequest<Options>) -> Result<Keychain> {
         let mut keychain = Keychain::default();
         if let Some(secret) = &request.options.secret_ref {
             let data = request.context.secret(secret)?.data.iter().map(|(key, value)| (key.as_str(), &value[..]));
@@ -69,7 +73,11 @@ impl Kbld {
         if self.users_credentials {
             keychain = keychain.with_env("KBLD").with_docker_config();
         }
-        let network = Network::from(request.context.network());
-        Ok(Client::new(HttpClient::new(network.or_env_proxies())?, keychain))
+        Ok(keychain)
     }
+}
+
+/// It loads no certificates and opens no connection until an image needs them.
+fn http_client(request: &TemplateRequest<Options>) -> Result<HttpClient> {
+    Ok(HttpClient::new(Network::from(request.context.network()).or_env_proxies())?)
 }

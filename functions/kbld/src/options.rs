@@ -22,7 +22,7 @@ pub struct Options {
     /// Fields whose content is not an image, though a search rule selects it.
     #[serde(default)]
     pub exclude: Vec<Exclusion>,
-    /// A Secret with registry credentials: `.dockerconfigjson`, or `username` and `password`, or `token`.
+    /// A Secret with registry credentials: `.dockerconfigjson`, or `hostname` with `username` and `password` or `token`.
     pub secret_ref: Option<SecretRef>,
     /// Pins a multi-platform image to its image for `OS/ARCH[/VARIANT][:OS_VERSION]`, such as `linux/arm64`.
     pub platform: Option<String>,

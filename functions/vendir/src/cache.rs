@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use pkgfn_oci::Hasher;
 use pkgfn_sdk::{Result, ResultExt};
@@ -49,13 +49,15 @@ pub(crate) struct Cache {
     folder: Option<PathBuf>,
     capacity: u64,
     limits: Limits,
+    recheck_after: Duration,
     flights: Mutex<HashMap<String, Weak<Flight>>>,
 }
 
 impl Cache {
     pub fn new(settings: &Settings) -> Self {
         let folder = settings.cache_dir.as_ref().filter(|_| settings.cache_size > 0).map(|root| root.join("fetch"));
-        Self { folder, capacity: settings.cache_size, limits: settings.limits, flights: Mutex::default() }
+        let Settings { cache_size: capacity, limits, recheck_after, .. } = *settings;
+        Self { folder, capacity, limits, recheck_after, flights: Mutex::default() }
     }
 
     /// The contents for `key`: from a fetch in flight, from disk, or else as `fill` writes it.
@@ -91,9 +93,21 @@ impl Cache {
             // The time of last use decides what is evicted.
             let _ = file.set_modified(SystemTime::now());
             if let Ok(Some(contents)) = tokio::task::spawn_blocking(|| pack::open(file)).await {
-                return Ok(contents);
+                let is_due = |since: SystemTime| since.elapsed().is_ok_and(|age| age >= self.recheck_after);
+                if !contents.provisional.is_some_and(is_due) {
+                    return Ok(contents);
+                }
+                // It still bridges an outage.
+                return Ok(self.fill(path, fill).await.unwrap_or(contents));
             }
         }
+        self.fill(path, fill).await
+    }
+
+    async fn fill<F>(&self, path: Option<PathBuf>, fill: impl FnOnce(PackWriter) -> F) -> Result<Contents>
+    where
+        F: Future<Output = Result<PackWriter>>,
+    {
         let mut warnings = Vec::new();
         let (file, unfinished) = match self.folder.as_deref().filter(|_| path.is_some()).map(begin) {
             Some(Ok((file, unfinished))) => (file, Some(unfinished)),

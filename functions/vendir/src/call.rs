@@ -81,12 +81,12 @@ impl Secret {
         self.data.get(key).map(|value| str::from_utf8(value).map_err(invalid)).transpose()
     }
 
-    /// A GET request with the Secret's `username` and `password`, if it has them.
+    /// A GET request to an origin that the step gives, with the Secret's `username` and `password` if it has them.
     pub fn authenticated(&self, mut url: Url) -> Result<Request> {
         self.allow_only(&["username", "password"])?;
-        let Some(username) = self.text("username")? else { return Ok(Request::get(url)) };
+        let Some(username) = self.text("username")? else { return Ok(Request::get(url).given_by_user()) };
         let _ = (url.set_username(""), url.set_password(None));
-        Ok(Request::get(url).basic_auth(username, self.text("password")?.unwrap_or_default())?)
+        Ok(Request::get(url).given_by_user().basic_auth(username, self.text("password")?.unwrap_or_default())?)
     }
 }
 

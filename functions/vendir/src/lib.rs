@@ -14,10 +14,11 @@ mod shape;
 mod source;
 
 use std::io::Cursor;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pkgfn_oci::HttpClient;
-use pkgfn_sdk::{Fetch, FetchRequest, Fetched, Function, Info, Result, Tree};
+use pkgfn_sdk::{Context, Error, Fetch, FetchRequest, Fetched, Function, Info, Result, Tree};
 
 use crate::cache::Cache;
 use crate::call::Call;
@@ -32,6 +33,11 @@ pub fn function() -> Function {
     build(Settings::local())
 }
 
+/// The function for tenants, inside another program: see [`Settings::shared`].
+pub fn shared(cache_dir: Option<PathBuf>) -> Function {
+    build(Settings::shared().map(|settings| Settings { cache_dir, ..settings }))
+}
+
 /// The function as `settings` say. Their default suits a server that tenants share.
 pub fn with_settings(settings: Settings) -> Function {
     build(Ok(settings))
@@ -43,8 +49,8 @@ pub fn unpack(archive: &[u8], limits: Limits) -> Result<Option<Tree>> {
     if !archive::unpack(&mut pack, &mut Cursor::new(archive))? {
         return Ok(None);
     }
-    let (contents, _size) = pack.finish()?;
-    Shape::new(&Options::default())?.apply(&contents.tree, &mut Vec::new()).map(Some)
+    let (mut contents, _size) = pack.finish()?;
+    Shape::new(&Options::default())?.apply(&mut contents).map(Some)
 }
 
 fn build(settings: Result<Settings>) -> Function {
@@ -68,12 +74,28 @@ impl Fetch for Vendir {
 
     async fn fetch(&self, request: FetchRequest<Options>) -> Result<Fetched> {
         let FetchRequest { options, context, .. } = request;
+        let urls = options.urls();
+        let urls: Vec<_> = urls.iter().map(String::as_str).collect();
+        // Errors quote git, ssh and servers, any of which may repeat a URL.
+        let hide = |text: &str| pkgfn_oci::hide_credentials(text, &urls);
+        self.fetch_source(options, &context).await.map_err(|error| {
+            let mut problems = error.problems().to_vec();
+            for problem in &mut problems {
+                (problem.message, problem.help) = (hide(&problem.message), hide(&problem.help));
+            }
+            Error::from_problems(problems)
+        })
+    }
+}
+
+impl Vendir {
+    async fn fetch_source(&self, options: Options, context: &Context) -> Result<Fetched> {
         let (cache, settings) = self.configured.as_ref().map_err(Clone::clone)?;
         let source = options.source()?;
         // A mistake in the filters should cost no download.
         Shape::new(&options)?;
-        let call = &Call { settings, cache, context: &context, http: self.http_client(context.network())? };
-        let Contents { tree, revision, details, mut warnings } = match source {
+        let call = &Call { settings, cache, context, http: self.http_client(context.network())? };
+        let mut contents = match source {
             Source::Bundle(options) => Box::pin(registry::fetch_bundle(call, options)).await?,
             Source::Image(options) => Box::pin(registry::fetch_image(call, options)).await?,
             Source::Git(options) => Box::pin(git::fetch(call, options)).await?,
@@ -82,21 +104,16 @@ impl Fetch for Vendir {
             Source::GithubRelease(options) => Box::pin(github::fetch(call, options)).await?,
             Source::Directory(options) => Box::pin(directory::fetch(call, options)).await?,
             // Never in a pack: it can hold a Secret's data.
-            Source::Inline(options) => Contents { tree: options.tree(&context)?, ..Contents::default() },
+            Source::Inline(options) => Contents { tree: options.tree(context)?, ..Contents::default() },
         };
-        let shape = move || {
-            let shaped = Shape::new(&options)?.apply(&tree, &mut warnings);
-            Ok((shaped, warnings))
-        };
-        let (shaped, warnings) = context.blocking(shape).await?;
+        let shape = move || Ok((Shape::new(&options)?.apply(&mut contents), contents));
+        let (shaped, Contents { revision, details, warnings, .. }) = context.blocking(shape).await?;
         warnings.iter().for_each(|warning| context.report.warn(warning));
         let mut fetched = Fetched::new(shaped?, revision);
         fetched.details = details;
         Ok(fetched)
     }
-}
 
-impl Vendir {
     fn http_client(&self, given: &pkgfn_sdk::Network) -> Result<HttpClient> {
         let network = pkgfn_oci::Network::from(given).or_env_proxies();
         let mut last = self.http.lock().unwrap_or_else(PoisonError::into_inner);

@@ -77,6 +77,20 @@ impl Options {
         }
     }
 
+    /// The URLs that the step gives, in which there may be credentials.
+    pub fn urls(&self) -> Vec<String> {
+        let (chart, release) = (self.helm_chart.as_ref(), self.github_release.as_ref());
+        let urls = [
+            self.git.as_ref().map(|git| &git.url),
+            self.http.as_ref().map(|http| &http.url),
+            chart.map(|chart| &chart.name),
+            chart.and_then(|chart| chart.repository.as_ref()).map(|repository| &repository.url),
+            release.map(|release| &release.url),
+            release.and_then(|release| release.http.as_ref()).map(|http| &http.url),
+        ];
+        urls.into_iter().flatten().cloned().collect()
+    }
+
     pub fn sub_path(&self) -> &str {
         match self.source() {
             Ok(

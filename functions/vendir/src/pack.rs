@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use flate2::{Crc, CrcWriter};
 use pkgfn_sdk::tree::{Content, Entry};
@@ -17,7 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::settings::Limits;
 
-const MAGIC: &[u8; 8] = b"pkgfn-1\n";
+/// Its number goes up when a source can give other files than before, so that older entries are fetched again.
+const MAGIC: &[u8; 8] = b"pkgfn-2\n";
 const TRAILER: u64 = 20;
 const BUFFER: usize = 128 << 10;
 /// A tree's paths and link targets are held in memory, so they have a limit of their own.
@@ -31,6 +33,10 @@ pub(crate) struct Contents {
     pub revision: String,
     pub details: BTreeMap<String, String>,
     pub warnings: Vec<String>,
+    /// The files that hold a Git LFS pointer in place of their content. A step that keeps one fails.
+    pub lfs_pointers: Vec<String>,
+    /// When this was fetched, if a later fetch of the same pinned source may give other files.
+    pub provisional: Option<SystemTime>,
 }
 
 impl Contents {
@@ -46,6 +52,8 @@ struct Index {
     revision: String,
     details: BTreeMap<String, String>,
     warnings: Vec<String>,
+    lfs_pointers: Vec<String>,
+    provisional: Option<SystemTime>,
     /// Path, mode, offset and length.
     files: Vec<(String, u32, u64, u64)>,
     /// Path and target.
@@ -70,13 +78,14 @@ pub(crate) fn open(file: File) -> Option<Contents> {
 
     let (file, offset) = (Arc::new(file), u64::from_le_bytes(offset));
     let index = Content::region(file.clone(), offset, index_end.checked_sub(offset)?).bytes().ok()?;
-    let Index { revision, details, warnings, files, links } = serde_json::from_slice(&index).ok()?;
+    let Index { revision, details, warnings, lfs_pointers, provisional, files, links } =
+        serde_json::from_slice(&index).ok()?;
     let mut tree = Tree::default();
     for (path, mode, offset, len) in files {
         tree.insert(&path, Entry::File { content: Content::region(file.clone(), offset, len), mode }).ok()?;
     }
     links.into_iter().try_for_each(|(path, target)| tree.insert(&path, Entry::Link(target))).ok()?;
-    Some(Contents { tree, revision, details, warnings })
+    Some(Contents { tree, revision, details, warnings, lfs_pointers, provisional })
 }
 
 /// Builds a pack within the limits.
@@ -161,10 +170,11 @@ impl PackWriter {
         Ok(Content::region(self.file.clone(), offset, self.written - offset))
     }
 
-    /// Gives a file a second name.
-    pub fn add_hard_link(&mut self, path: &str, target: &str) -> Result<()> {
-        let Some(entry) = self.contents.tree.get(target).cloned() else {
-            return Err(Error::new(format!("`{path}` is a hard link to `{target}`, which does not come before it")));
+    /// Gives a second name to a file of the tree, or else of the `lower` layers.
+    pub fn add_hard_link(&mut self, path: &str, target: &str, lower: Option<&Tree>) -> Result<()> {
+        let earlier = self.contents.tree.get(target).or_else(|| lower?.get(target));
+        let Some(entry) = earlier.filter(|entry| !matches!(entry, Entry::Directory)).cloned() else {
+            return Err(Error::new(format!("`{path}` is a hard link to `{target}`, which is no earlier file")));
         };
         if let Entry::File { content, .. } = &entry {
             self.shared += content.len();
@@ -183,7 +193,7 @@ impl PackWriter {
     /// Reads a stored file of metadata, if it is there.
     pub fn read_small(&mut self, path: &str) -> Result<Option<Bytes>> {
         self.out.flush()?;
-        match self.contents.tree.get(path) {
+        match self.contents.tree.find(path).ok().map(|(_, entry)| entry) {
             Some(Entry::File { content, .. }) if content.len() <= MAX_METADATA => Ok(Some(content.bytes()?)),
             Some(Entry::File { .. }) => Err(Error::new(format!("{path} has more than {} MiB", MAX_METADATA >> 20))),
             _ => Ok(None),
@@ -192,7 +202,7 @@ impl PackWriter {
 
     /// Completes the pack, and gives its size.
     pub fn finish(mut self) -> io::Result<(Contents, u64)> {
-        let Contents { tree, revision, details, warnings } = &self.contents;
+        let Contents { tree, revision, details, warnings, lfs_pointers, provisional } = &self.contents;
         let (mut files, mut links) = (Vec::new(), Vec::new());
         for (path, entry) in tree.iter() {
             match entry {
@@ -201,9 +211,15 @@ impl PackWriter {
                 Entry::Directory => {}
             }
         }
-        let index =
-            Index { revision: revision.clone(), details: details.clone(), warnings: warnings.clone(), files, links };
-        let index = serde_json::to_vec(&index)?;
+        let index = serde_json::to_vec(&Index {
+            revision: revision.clone(),
+            details: details.clone(),
+            warnings: warnings.clone(),
+            lfs_pointers: lfs_pointers.clone(),
+            provisional: *provisional,
+            files,
+            links,
+        })?;
         self.out.write_all(&index)?;
         self.out.write_all(&self.written.to_le_bytes())?;
         let checksum = self.out.crc().sum().to_le_bytes();

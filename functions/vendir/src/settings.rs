@@ -1,11 +1,13 @@
 //! What the person who runs the function decides, as opposed to a package's author.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pkgfn_sdk::{Error, Result};
 use url::Url;
 
 const GIB: u64 = 1 << 30;
+const RECHECK_AFTER: Duration = Duration::from_secs(600);
 const GITHUB_API: &str = "https://api.github.com";
 
 /// How the function runs. The default suits a server that tenants share, and has no cache.
@@ -39,6 +41,14 @@ pub struct Settings {
     /// The GitHub API that `githubRelease.slug` refers to
     #[arg(long, env = "PKGFN_GITHUB_API_URL", value_name = "URL", default_value = GITHUB_API)]
     pub github_api_url: Url,
+
+    /// Lines of a known_hosts file, for the steps whose Secret has no `ssh-knownhosts`
+    #[arg(long, env = "PKGFN_SSH_KNOWN_HOSTS", value_name = "LINES", default_value = "", hide_default_value = true)]
+    pub ssh_known_hosts: String,
+
+    /// How long a cached bundle is used before its repository is asked again for the images that it lacked.
+    #[arg(skip = RECHECK_AFTER)]
+    pub recheck_after: Duration,
 }
 
 /// Bounds on one source.
@@ -65,24 +75,32 @@ impl Default for Settings {
             dangerous_use_local_credentials: false,
             dangerous_allow_local_files: false,
             github_api_url: Url::parse(GITHUB_API).expect("a valid constant"),
+            ssh_known_hosts: String::new(),
+            recheck_after: RECHECK_AFTER,
         }
     }
 }
 
 impl Settings {
-    /// Settings for one person on their own machine: their files, credentials and cache folder, with the
-    /// variables that stand for the server's flags.
-    pub fn local() -> Result<Self> {
-        let mut settings =
-            Self { dangerous_use_local_credentials: true, dangerous_allow_local_files: true, ..Self::default() };
-        let folder = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-        let user_cache = || folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(in_home)));
-        settings.cache_dir = folder("PKGFN_CACHE_DIR").or_else(|| Some(user_cache()?.join("pkgfn")));
+    /// The default settings, with the variables that stand for the server's flags.
+    pub fn shared() -> Result<Self> {
+        let mut settings = Self::default();
         from_env("PKGFN_CACHE_SIZE", &mut settings.cache_size, parse_size)?;
         from_env("PKGFN_MAX_SOURCE_SIZE", &mut settings.limits.max_size, parse_size)?;
         from_env("PKGFN_MAX_SOURCE_FILES", &mut settings.limits.max_files, str::parse)?;
         from_env("PKGFN_GITHUB_API_URL", &mut settings.github_api_url, str::parse)?;
+        from_env("PKGFN_SSH_KNOWN_HOSTS", &mut settings.ssh_known_hosts, str::parse)?;
+        Ok(settings)
+    }
+
+    /// The same for one person on their own machine, with their files, credentials and cache folder.
+    pub fn local() -> Result<Self> {
+        let mut settings =
+            Self { dangerous_use_local_credentials: true, dangerous_allow_local_files: true, ..Self::shared()? };
+        let folder = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+        let user_cache = || folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(in_home)));
+        settings.cache_dir = folder("PKGFN_CACHE_DIR").or_else(|| Some(user_cache()?.join("pkgfn")));
         Ok(settings)
     }
 }

@@ -1,10 +1,12 @@
-//! From all that a source has to the tree that the step asks for: filters, then the new root, then a check of links.
+//! From all that a source has to the tree that the step asks for: filters, then the new root, then a check that
+//! no link or pointer stands for content that is not there.
 
 use globset::{GlobBuilder, GlobSet};
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result, ResultExt, Tree};
 
 use crate::options::Options;
+use crate::pack::Contents;
 
 /// Glob patterns in which `*` stays within a folder and `**` does not.
 pub(crate) struct Patterns<'a> {
@@ -43,6 +45,7 @@ pub(crate) struct Shape<'a> {
     legal: Option<Patterns<'a>>,
     root: String,
     root_field: &'static str,
+    is_image: bool,
 }
 
 impl<'a> Shape<'a> {
@@ -59,11 +62,13 @@ impl<'a> Shape<'a> {
             legal: options.legal_paths.as_deref().map(|texts| Patterns::new("legalPaths", texts)).transpose()?,
             root: clean_path(root).context(field)?,
             root_field: field,
+            is_image: options.image.is_some() || options.imgpkg_bundle.is_some(),
         })
     }
 
-    /// Shapes a tree, and adds to `warnings`. Folders with nothing in them go, as they do in vendir.
-    pub fn apply(mut self, source: &Tree, warnings: &mut Vec<String>) -> Result<Tree> {
+    /// Shapes a source's tree, and adds to its warnings. Folders with nothing in them go, as they do in vendir.
+    pub fn apply(mut self, contents: &mut Contents) -> Result<Tree> {
+        let Contents { tree: source, warnings, lfs_pointers, .. } = contents;
         let (mut tree, mut any) = (Tree::default(), false);
         for (path, entry) in source.iter().filter(|(_, entry)| !matches!(entry, Entry::Directory)) {
             any = true;
@@ -85,17 +90,27 @@ impl<'a> Shape<'a> {
         }
         warnings.append(&mut unmatched);
 
+        let (root, _) = tree.find(&self.root).context(self.root_field)?;
+        let in_root = |path: &&String| root.is_empty() || path.starts_with(&format!("{root}/"));
+        if let Some(path) = lfs_pointers.iter().filter(in_root).find(|path| tree.get(path).is_some()) {
+            return Err(Error::new(format!("`{path}` is stored in Git LFS, and only its pointer was fetched")).help(
+                "install git-lfs where this function runs, and check that .lfsconfig does not exclude the file; \
+                 or leave it out with subPath or excludePaths; or take the pointer with `lfsSkipSmudge: true`",
+            ));
+        }
         if !self.root.is_empty() {
             tree = tree.subtree(&self.root).context(self.root_field)?;
         }
         for (path, entry) in tree.iter() {
             let Entry::Link(target) = entry else { continue };
-            let fault = match tree.find(path) {
-                Ok(_) if !target.is_empty() => continue,
-                _ if tree.resolve(path).is_err() => "which is outside the tree, or is part of a loop",
-                Err(_) if source.find(&format!("{}/{path}", self.root)).is_ok() => {
-                    "which includePaths or excludePaths leaves out"
-                }
+            let in_source = || source.resolve(&format!("{root}/{path}")).is_ok_and(|path| source.get(&path).is_some());
+            let fault = match tree.resolve(path) {
+                Err(_) => "which is outside the tree, or is part of a loop",
+                _ if target.is_empty() => "which does not exist",
+                Ok(resolved) if tree.get(&resolved).is_some() => continue,
+                _ if in_source() => "which includePaths or excludePaths leaves out",
+                // Most base images have links to what only a container has, such as /proc. A step that reads one fails.
+                _ if self.is_image => continue,
                 _ => "which does not exist",
             };
             return Err(Error::new(format!("the link `{path}` points to `{target}`, {fault}"))

@@ -25,11 +25,7 @@ pub fn all() -> Vec<Function> {
 pub fn shared(tool: Tool, cache_folder: Option<PathBuf>) -> Vec<Function> {
     match tool {
         Tool::Kapp => vec![pkgfn_kapp::shared(), pkgfn_operations::function()],
-        Tool::Vendir => {
-            let mut settings = pkgfn_vendir::Settings::default();
-            settings.cache_dir = cache_folder;
-            vec![pkgfn_vendir::with_settings(settings)]
-        }
+        Tool::Vendir => vec![pkgfn_vendir::shared(cache_folder)],
         _ => {
             let policy = Policy::shared();
             vec![

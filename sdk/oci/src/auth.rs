@@ -4,7 +4,6 @@ use reqwest::Method;
 use serde::Deserialize;
 use url::Url;
 
-use crate::network::is_local;
 use crate::{Credential, Error, HttpClient, Request, Response, Result};
 
 pub(crate) enum Challenge {
@@ -17,6 +16,8 @@ pub(crate) enum Challenge {
 pub(crate) enum Authorization {
     Basic(String, String),
     Bearer(String),
+    /// A token that was had for no credentials.
+    Anonymous(String),
 }
 
 impl Authorization {
@@ -24,6 +25,7 @@ impl Authorization {
         match self {
             Self::Basic(username, password) => request.basic_auth(username, password),
             Self::Bearer(token) => request.bearer_auth(token),
+            Self::Anonymous(token) => request.anonymous_auth(token),
         }
     }
 }
@@ -64,7 +66,8 @@ impl Challenge {
             (Self::Bearer { realm, service }, _) => {
                 let mut parameters = vec![("scope", scope)];
                 parameters.extend(service.as_deref().map(|service| ("service", service)));
-                Some(Authorization::Bearer(token(http, realm, parameters, credential).await?))
+                let token = token(http, realm, parameters, credential).await?;
+                Some(if credential.is_some() { Authorization::Bearer(token) } else { Authorization::Anonymous(token) })
             }
         })
     }
@@ -83,14 +86,12 @@ async fn token<'a>(
     }
 
     let shown = crate::display_url(realm);
-    if credential.is_some() && realm.scheme() != "https" && !is_local(realm) {
-        return Err(Error::Protocol(format!("the token service {shown} would get credentials without TLS")));
-    }
     let mut url = realm.clone();
     let request = if let Some(Credential::IdentityToken(token)) = credential {
         parameters.extend([("grant_type", "refresh_token"), ("refresh_token", token), ("client_id", "pkgfn")]);
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
-        Request::new(Method::POST, url).body("application/x-www-form-urlencoded", form.into())?
+        let request = Request::new(Method::POST, url).body("application/x-www-form-urlencoded", form.into())?;
+        Request { has_secret_body: true, ..request }
     } else {
         url.query_pairs_mut().extend_pairs(parameters);
         match credential {

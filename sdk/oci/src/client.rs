@@ -14,7 +14,8 @@ use crate::{Error, HttpClient, Keychain, Repository, Request, Response, Result};
 /// A registry client for one identity. Clones share their tokens, and may run concurrently.
 ///
 /// It speaks HTTPS. Only for a registry on loopback, a private address or a `.local` name does it fall back on
-/// plain HTTP when no TLS connection can be made.
+/// plain HTTP when no TLS connection can be made. Unless that is loopback or a listed host, it then sends no
+/// credentials.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
@@ -87,9 +88,16 @@ impl Client {
             _ => return response.success().await,
         };
 
+        // Whoever can change a challenge in plain HTTP can name a token service of their own, even one with TLS.
+        if credential.is_some() {
+            http.check_confidential(&request.url)?;
+        }
         let denied = |error: Error| match &error {
             Error::Status { status, .. } if matches!(status.as_u16(), 401 | 403) => Error::Denied(match credential {
                 Some(_) => format!("the credentials for {repository} were refused: {error}"),
+                None if self.0.keychain.has_hostless() => {
+                    format!("{repository} needs credentials, and the Secret has no `hostname` for it: {error}")
+                }
                 None => format!("{repository} needs credentials, and none were given: {error}"),
             }),
             _ => error,

@@ -47,6 +47,9 @@ pub enum Error {
     /// The server wants credentials, or refused those that it got.
     #[error("{0}")]
     Denied(String),
+    /// A credential would have gone to this `host:port` in plain HTTP, and was not sent.
+    #[error("{0} would get credentials without TLS; serve it over HTTPS, or list it in PKGFN_PLAIN_HTTP_HOSTS")]
+    Cleartext(String),
     /// Content does not have the digest or size that names it.
     #[error("{0}")]
     Corrupt(String),
@@ -77,6 +80,7 @@ impl Error {
                 Some("trust the server's CA, or add the host to those for which TLS is not verified")
             }
             Self::Denied(_) => Some("check the name, and that the credentials are for this host and may read it"),
+            Self::Cleartext(_) => Some("an administrator sets that variable where the function runs"),
             Self::Corrupt(_) => Some("the server or a proxy holds damaged content; push it again"),
             _ => None,
         }

@@ -1,4 +1,5 @@
-//! An HTTP client with bounded retries, and redirects that keep credentials to their own host.
+//! An HTTP client with bounded retries, and redirects that keep credentials to their own host
+//! and out of plain HTTP.
 
 mod message;
 
@@ -9,12 +10,14 @@ use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use reqwest::{Method, StatusCode};
-use url::Url;
+use url::{Position, Url};
 
 pub(crate) use self::message::one_line;
 pub use self::message::{Request, Response};
+use crate::network::{is_listed, is_loopback};
+use crate::redact::credentials_in;
 use crate::tls::{self, Roots};
-use crate::{Error, Network, Result};
+use crate::{Error, Network, Result, display_url};
 
 pub(crate) const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -28,6 +31,8 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct HttpClient {
     shared: Arc<Shared>,
     verify: bool,
+    /// The hosts that an administrator lets have credentials in plain HTTP.
+    plain_hosts: Arc<[String]>,
 }
 
 struct Shared {
@@ -43,10 +48,14 @@ struct Route {
 }
 
 impl HttpClient {
-    /// Makes a client. This is cheap, and fails only for bad CA certificates.
+    /// Makes a client, with the hosts in `PKGFN_PLAIN_HTTP_HOSTS`. This is cheap, and fails only for bad CA
+    /// certificates.
     pub fn new(network: Network) -> Result<Self> {
         let roots = Arc::new(Roots::from_pem(&network.ca_certs)?);
-        Ok(Self { shared: Arc::new(Shared { network, roots, pools: Mutex::default() }), verify: true })
+        let shared = Arc::new(Shared { network, roots, pools: Mutex::default() });
+        let hosts = std::env::var("PKGFN_PLAIN_HTTP_HOSTS").unwrap_or_default();
+        let plain_hosts = hosts.split([',', ' ', '\n']).filter(|host| !host.is_empty()).map(str::to_owned).collect();
+        Ok(Self { shared, verify: true, plain_hosts })
     }
 
     /// The settings that this client was made with.
@@ -56,7 +65,15 @@ impl HttpClient {
 
     /// This client with no certificate check for any host.
     pub fn without_tls_verify(&self) -> Self {
-        Self { shared: self.shared.clone(), verify: false }
+        Self { verify: false, ..self.clone() }
+    }
+
+    /// Fails unless a credential may go to this URL, whoever named it.
+    pub(crate) fn check_confidential(&self, url: &Url) -> Result<()> {
+        if url.scheme() == "https" || is_loopback(url) || is_listed(&self.plain_hosts, url) {
+            return Ok(());
+        }
+        Err(Error::Cleartext(url[Position::BeforeHost..Position::AfterPort].to_owned()))
     }
 
     /// Sends a request, following redirects, and trying again after a 429, a 5xx or a broken connection.
@@ -83,6 +100,10 @@ impl HttpClient {
     async fn follow(&self, request: &Request) -> Result<Response> {
         let mut next = request.clone();
         for _ in 0..=MAX_REDIRECTS {
+            let is_given = request.is_given && next.url.origin() == request.url.origin();
+            if !is_given && (next.has_credentials() || repeats_token(request, &next.url)) {
+                self.check_confidential(&next.url)?;
+            }
             let response = self.send_once(&next).await?;
             let status = response.status().as_u16();
             let location = response.header(LOCATION.as_str()).filter(|_| request.follows_redirects);
@@ -93,11 +114,15 @@ impl HttpClient {
             let target = target.ok_or_else(|| {
                 Error::Protocol(format!("{} redirects to something that is not an HTTP URL", display_url(&next.url)))
             })?;
+            if status == 303 && next.method != Method::HEAD {
+                (next.method, next.body, next.has_secret_body) = (Method::GET, None, false);
+            }
             if !may_share_credentials(&next.url, &target) {
                 next.headers.remove(AUTHORIZATION);
-            }
-            if status == 303 && next.method != Method::HEAD {
-                (next.method, next.body) = (Method::GET, None);
+                if next.has_secret_body {
+                    let (from, to) = (display_url(&next.url), display_url(&target));
+                    return Err(Error::Protocol(format!("{from} redirects a login to {to}, which may not have it")));
+                }
             }
             next.url = target;
         }
@@ -142,10 +167,12 @@ impl HttpClient {
     }
 }
 
-/// A URL without its user, password and query, any of which can be a secret.
-pub fn display_url(url: &Url) -> String {
-    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+/// Whether a redirect has taken along a token from the query of the user's `https` URL.
+fn repeats_token(first: &Request, url: &Url) -> bool {
+    let is_repeated = |token: &String| url.query().is_some_and(|query| query.contains(token));
+    first.is_given
+        && first.url.scheme() == "https"
+        && credentials_in(&first.url[Position::AfterPath..]).iter().any(is_repeated)
 }
 
 /// Whether credentials meant for `from` may go to `to`: the same origin, or its upgrade to HTTPS.

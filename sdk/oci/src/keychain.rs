@@ -48,6 +48,8 @@ impl fmt::Debug for Credential {
 #[derive(Debug, Clone, Default)]
 pub struct Keychain {
     given: Vec<(Pattern, Credential)>,
+    /// A Secret's login that names no host. No registry gets it until one is chosen.
+    hostless: Option<Credential>,
     helpers: Vec<(Pattern, String)>,
     docker_config: bool,
 }
@@ -61,12 +63,14 @@ impl Keychain {
 
     /// Adds the `auths` of a Docker config. Helpers that it names are never run.
     pub fn with_docker_config_json(mut self, json: &[u8]) -> Result<Self> {
-        self.given.extend(DockerConfig::parse(json)?.credentials()?);
+        for (pattern, credential) in DockerConfig::parse(json)?.credentials()? {
+            self.add(pattern, credential);
+        }
         Ok(self)
     }
 
     /// Adds a Secret's data: `.dockerconfigjson`, `.dockercfg`, or `username` and `password`, `token` or
-    /// `identity-token` with an optional `hostname`.
+    /// `identity-token` with a `hostname`. Without that, see [`with_default_registry`](Self::with_default_registry).
     pub fn with_secret<'a>(self, data: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Self> {
         const KEYS: [&str; 5] = ["hostname", "username", "password", "identity-token", "token"];
         let data: BTreeMap<_, _> = data.into_iter().collect();
@@ -103,8 +107,28 @@ impl Keychain {
     }
 
     fn with_fields(mut self, pattern: &str, credential: Option<Credential>) -> Self {
-        self.given.extend(credential.map(|credential| (Pattern::new(pattern), credential)));
+        if let Some(credential) = credential {
+            self.add(Pattern::new(pattern), credential);
+        }
         self
+    }
+
+    fn add(&mut self, pattern: Pattern, credential: Credential) {
+        if pattern.host.is_empty() {
+            self.hostless = Some(credential);
+        } else {
+            self.given.push((pattern, credential));
+        }
+    }
+
+    /// Gives a Secret's login that names no host to this registry, and to no other.
+    pub fn with_default_registry(self, registry: &str) -> Self {
+        let hostless = self.hostless.clone();
+        self.with_fields(registry, hostless)
+    }
+
+    pub(crate) fn has_hostless(&self) -> bool {
+        self.hostless.is_some()
     }
 
     /// Runs `docker-credential-NAME` for the repositories that match `pattern`.

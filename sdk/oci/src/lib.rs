@@ -12,6 +12,9 @@
 //!
 //! An [`HttpClient`] holds connections and no credentials, so tenants may share one. A [`Client`] holds credentials
 //! and tokens, so each call makes its own.
+//!
+//! No credential is sent in plain HTTP, except to loopback, to a host in `PKGFN_PLAIN_HTTP_HOSTS`, or to a URL that is
+//! [given by the user](Request::given_by_user). [`HttpClient`] checks that for every request and redirect.
 
 mod auth;
 mod blob;
@@ -25,6 +28,7 @@ mod manifest;
 mod network;
 mod pull;
 mod push;
+mod redact;
 mod reference;
 mod tls;
 mod version;
@@ -33,9 +37,10 @@ pub use blob::Blob;
 pub use client::Client;
 pub use digest::{Digest, Hasher};
 pub use error::{Error, Result};
-pub use http::{HttpClient, Request, Response, display_url};
+pub use http::{HttpClient, Request, Response};
 pub use keychain::{Credential, Keychain};
 pub use manifest::{Descriptor, Manifest, Platform, media_type};
 pub use network::Network;
+pub use redact::{display_url, hide_credentials};
 pub use reference::{Reference, Repository};
 pub use version::{Prereleases, SemverSelection, VersionSelection};

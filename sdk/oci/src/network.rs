@@ -48,18 +48,26 @@ impl Network {
 
     /// Whether the certificate of this URL's host goes unchecked.
     pub fn skips_tls_verify(&self, url: &Url) -> bool {
-        self.skip_tls_verify.iter().any(|entry| name_for(entry, url).is_some_and(|name| is_host(name, url)))
+        is_listed(&self.skip_tls_verify, url)
     }
 
     /// The proxy for this URL, if it takes one.
     pub fn proxy_for(&self, url: &Url) -> Option<&str> {
         let proxy = if url.scheme() == "https" { &self.https_proxy } else { &self.http_proxy };
-        let direct = proxy.is_empty()
-            || url.host_str() == Some("localhost")
-            || address(url).is_some_and(|address| address.is_loopback())
-            || self.no_proxy.split(',').any(|entry| exempts(entry.trim(), url));
+        let direct =
+            proxy.is_empty() || is_loopback(url) || self.no_proxy.split(',').any(|entry| exempts(entry.trim(), url));
         (!direct).then_some(proxy)
     }
+}
+
+/// Whether a list of `host` and `host:port` has this URL's host.
+pub(crate) fn is_listed(hosts: &[String], url: &Url) -> bool {
+    hosts.iter().any(|entry| name_for(entry, url).is_some_and(|name| is_host(name, url)))
+}
+
+/// Whether a request stays on this machine. A name below `localhost` may not: many resolvers ask DNS for it.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    url.host_str() == Some("localhost") || address(url).is_some_and(|address| address.to_canonical().is_loopback())
 }
 
 /// Whether a host is on this machine or a private network, where a registry may speak plain HTTP.

@@ -70,11 +70,13 @@ impl FromStr for Repository {
     }
 }
 
-/// Refuses a URL before any message can repeat a password in it.
+/// Refuses a URL before any message can repeat a password or a token in it.
 fn check_no_url(text: &str) -> Result<()> {
     let has_user = text.split_once('@').is_some_and(|(_, rest)| rest.contains('/'));
-    if text.contains("://") || has_user {
-        return Err(Error::Invalid("an image is named `host/path:tag`, with no scheme, user or password".into()));
+    if text.contains("://") || text.contains('?') || has_user {
+        return Err(Error::Invalid(
+            "an image is named `host/path:tag`, with no scheme, user, password or query".into(),
+        ));
     }
     Ok(())
 }

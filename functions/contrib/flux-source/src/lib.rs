@@ -4,6 +4,7 @@ mod download;
 mod source;
 mod unpack;
 
+use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Error, Fetch, FetchRequest, Fetched, Function, Info, Result, ResultExt, capability};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -88,6 +89,9 @@ impl FluxSource {
             tree = tree.subtree(folder)?;
         }
         tree.check_links()?;
+        if tree.iter().all(|(_, entry)| matches!(entry, Entry::Directory)) {
+            return Err(Error::new("its artifact has no files").help("check the source's `spec.ignore`, and `subPath`"));
+        }
         let mut fetched = Fetched::new(tree, artifact.revision);
         fetched.details.insert("digest".into(), artifact.digest);
         Ok(fetched)

@@ -70,7 +70,9 @@ fn trouble(source: &Document) -> Option<String> {
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     if let Some(ready) = conditions.find(|condition| condition["type"] == "Ready" && condition["status"] == "False") {
         let parts = [&ready["reason"], &ready["message"]].into_iter().filter_map(Value::as_str);
-        return Some(parts.flat_map(|part| ": ".chars().chain(part.chars())).take(500).collect());
+        // Flux's message can quote the source's URL.
+        let message: String = parts.map(|part| format!(": {}", pkgfn_oci::hide_credentials(part, &[]))).collect();
+        return Some(message.chars().take(500).collect());
     }
     let generations = status["observedGeneration"].as_i64().zip(source["metadata"]["generation"].as_i64());
     generations.filter(|(observed, current)| observed < current).map(|_| ": Flux has not seen its latest spec".into())

@@ -100,6 +100,26 @@ async fn a_private_registry_takes_a_secret_and_the_hosts_authority() {
 }
 
 #[tokio::test]
+async fn a_login_with_no_hostname_goes_to_neither_of_two_registries() {
+    let Some(own) = Registry::with(RegistryOptions { tls: false, auth: Auth::Basic }) else { return };
+    let (pinned, other) =
+        (own.push_any_image("web:1"), pkgfn_fixture::Web::start(|_| pkgfn_fixture::WebResponse::log_in()));
+    let (host, foreign) = (own.host(), format!("{}/db", other.host()));
+    let step = |images: [&str; 2]| {
+        trial(json!({"secretRef": {"name": "pull"}}))
+            .yaml(json!({"all": images.map(|it| json!({"image": it}))}).to_string())
+    };
+    let login = [("username", USERNAME), ("password", PASSWORD), ("hostname", &host)];
+    for image in [&own.reference("web:1"), &pinned] {
+        let refused = error(step([image, &foreign]).secret("pull", &login[..2])).await;
+        assert_mentions(&refused, &["the Secret has no `hostname` for it"]);
+    }
+    assert!(other.take_requests().iter().all(|request| request.header("authorization").is_none()));
+    let locked = pinned.replace(&host, &other.host());
+    assert_mentions(&output(step([&own.reference("web:1"), &locked]).secret("pull", &login)).await, &[&pinned]);
+}
+
+#[tokio::test]
 async fn a_server_does_not_lend_its_own_credentials() {
     let Some(registry) = Registry::with(RegistryOptions { tls: false, auth: Auth::Basic }) else { return };
     registry.push_any_image("web:1");

@@ -63,7 +63,7 @@ pub(crate) struct Git {
     pub sub_path: String,
     /// How many commits to fetch; 0 is all of them. The default is 1.
     pub depth: Option<u32>,
-    /// Leaves Git LFS pointers as they are.
+    /// Takes Git LFS pointers in place of their files.
     pub lfs_skip_smudge: bool,
     /// Leaves submodules out.
     pub skip_init_submodules: bool,
@@ -88,7 +88,7 @@ pub(crate) struct Http {
     /// The folder that becomes the root.
     #[serde(default)]
     pub sub_path: String,
-    /// Keeps an archive as one file.
+    /// Keeps the download as one file, whatever it is.
     #[serde(default)]
     pub disable_unpack: bool,
 }

@@ -101,11 +101,12 @@ impl Api<'_> {
     }
 
     fn request(&self, url: Url, accept: &str) -> Result<Request> {
-        let token = self.token.as_ref().filter(|_| url.origin() == self.home.origin());
+        let is_home = url.origin() == self.home.origin();
         let request = Request::get(url).header("accept", accept)?;
-        Ok(match token {
-            Some(token) => request.bearer_auth(token)?,
-            None => request,
+        Ok(match &self.token {
+            _ if !is_home => request,
+            Some(token) => request.given_by_user().bearer_auth(token)?,
+            None => request.given_by_user(),
         })
     }
 
@@ -169,17 +170,22 @@ impl Api<'_> {
         if let Some(archive) = &options.unpack_archive {
             wanted.retain(|(asset, _)| asset.name == archive.path.trim_start_matches("./"));
         }
-        if wanted.is_empty() {
-            let all: Vec<_> = release.assets.iter().map(|asset| asset.name.as_str()).collect();
-            let message = format!("the release {} has none of the wanted assets", release.tag_name);
-            return Err(Error::new(message).help(format!("it has [{}]", all.join(", "))));
-        }
-        Ok(wanted)
+        let all: Vec<_> = release.assets.iter().map(|asset| asset.name.as_str()).collect();
+        // A release gets its assets one by one, so one that the step names may not be there yet.
+        let mut named: Vec<_> = names.unused().filter(|name| !name.contains(['*', '?', '[', '{'])).collect();
+        named.extend(options.checksums.keys().filter(|name| options.asset_names.is_empty() || names.matches(name)));
+        let lack = match named.iter().find(|name| !all.contains(&name.as_str())) {
+            _ if wanted.is_empty() => "none of the wanted assets".to_owned(),
+            Some(name) if options.unpack_archive.is_none() => format!("no asset `{name}`"),
+            _ => return Ok(wanted),
+        };
+        Err(Error::new(format!("the release {} has {lack}", release.tag_name))
+            .help(format!("it has [{}]", all.join(", "))))
     }
 
     async fn download(&self, release: &Release, mut pack: PackWriter) -> Result<PackWriter> {
         pack.contents.revision = release.tag_name.clone();
-        pack.contents.details.insert("url".into(), release.url.clone());
+        pack.contents.details.insert("url".into(), pkgfn_oci::hide_credentials(&release.url, &[]));
         let unpack = self.options.unpack_archive.is_some();
         for (asset, checksum) in self.wanted(release)? {
             let request = self.request(parse_url(&asset.url)?, "application/octet-stream")?;

@@ -3,7 +3,7 @@
 mod constraint;
 mod index;
 
-use pkgfn_oci::{Digest, Reference, Repository, display_url};
+use pkgfn_oci::{Digest, Reference, Repository, Request, display_url};
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Error, Result, ResultExt, SecretRef};
 use url::Url;
@@ -30,7 +30,7 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &HelmChart) -> Result<Conten
         Some(url) => chart.look_up(parse_url(url).context("helmChart.repository.url")?, name).await,
         None if name != options.name => chart.look_up(parse_url(STABLE)?, name).await,
         None if name.starts_with("oci://") => chart.pull(name, None).await,
-        None if name.contains("://") => chart.download(parse_url(name)?, None, &Secret::default()).await,
+        None if name.contains("://") => chart.download(parse_url(name)?, None, Some(&Secret::default())).await,
         None => Err(Error::new(format!("the chart `{name}` needs a `repository`"))),
     }
 }
@@ -69,17 +69,21 @@ impl Chart<'_> {
         }
         // Some repositories put other text there.
         let digest = parse_checksum(&release.digest).unwrap_or_default();
-        let secret = if same_origin { secret } else { Secret::default() };
-        self.download(url, digest, &secret).await
+        self.download(url, digest, same_origin.then_some(&secret)).await
     }
 
-    async fn download(&self, url: Url, digest: Option<Digest>, secret: &Secret) -> Result<Contents> {
+    /// `secret` is `None` at an origin that only the index names.
+    async fn download(&self, url: Url, digest: Option<Digest>, secret: Option<&Secret>) -> Result<Contents> {
         if self.options.verification.is_some() {
             return Err(Error::new("only a chart in an OCI registry has a signature to verify"));
         }
         let call = self.call;
-        let key = call.key("chart", secret).with(url.as_str()).with(digest.as_ref().map_or("", Digest::as_str));
-        let request = secret.authenticated(url.clone())?;
+        let key = call.key("chart", secret.unwrap_or(&Secret::default()));
+        let key = key.with(url.as_str()).with(digest.as_ref().map_or("", Digest::as_str));
+        let request = match secret {
+            Some(secret) => secret.authenticated(url.clone())?,
+            None => Request::get(url.clone()),
+        };
         let fill = |pack: PackWriter| async {
             let download = Download::url(&call.http, &request, digest.as_ref(), call.settings.limits).await?;
             pack.blocking(|pack| unpack(pack, download)).await.context(display_url(&url))
@@ -89,8 +93,8 @@ impl Chart<'_> {
 
     async fn pull(&self, url: &str, secret: Option<&SecretRef>) -> Result<Contents> {
         let (call, version) = (self.call, self.options.version.as_str());
-        let session = Session::new(call, "oci-chart", secret, self.options.verification.as_ref(), false)?;
         let mut reference: Reference = url.trim_start_matches("oci://").parse()?;
+        let session = Session::new(call, "oci-chart", &reference, secret, self.options.verification.as_ref(), false)?;
         if reference.tag.is_none() && reference.digest.is_none() {
             reference = tagged(&session, &reference.repository, version).await?;
         }

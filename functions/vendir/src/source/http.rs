@@ -1,5 +1,7 @@
 //! A file or an archive at a URL.
 
+mod substitute;
+
 use pkgfn_oci::display_url;
 use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Error, Result, ResultExt};
@@ -23,6 +25,7 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &Http) -> Result<Contents> {
     let name = clean_path(name.rsplit('/').next().unwrap_or_default()).ok().filter(|name| !name.is_empty());
     let name = name.ok_or_else(|| Error::new("http.url does not end in a usable file name"))?;
 
+    let (names_archive, is_pinned) = (substitute::names_archive(&url, &name), expected.is_some());
     let key = call.key("http", &secret).with(url.as_str()).with(&options.sha256).with([u8::from(unpack)]);
     let fill = |mut pack: PackWriter| async move {
         let mut download = Download::url(&call.http, &request, expected.as_ref(), call.settings.limits).await?;
@@ -31,10 +34,15 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &Http) -> Result<Contents> {
         }
         pack.contents.revision = download.digest.to_string();
         let unpacked = pack.blocking(move |pack| {
-            let is_archive = unpack && archive::unpack(pack, &mut download.content)?;
-            if is_archive { Ok(()) } else { pack.add_file(&name, 0o644, download.content) }
+            if unpack {
+                if archive::unpack(pack, &mut download.content)? {
+                    return Ok(());
+                }
+                substitute::check(&name, names_archive, is_pinned, &mut download.content)?;
+            }
+            pack.add_file(&name, 0o644, download.content)
         });
         unpacked.await.context(display_url(&url))
     };
-    call.cache.obtain(key.pinned(!options.sha256.is_empty()), fill).await
+    call.cache.obtain(key.pinned(is_pinned), fill).await
 }

@@ -16,7 +16,8 @@ use crate::pack::{Contents, PackWriter};
 
 pub(crate) async fn fetch_image(call: &Call<'_>, options: &Image) -> Result<Contents> {
     let (secret, verification) = (options.secret_ref.as_ref(), options.verification.as_ref());
-    let session = Session::new(call, "image", secret, verification, options.dangerous_skip_tls_verify)?;
+    let named = options.url.parse()?;
+    let session = Session::new(call, "image", &named, secret, verification, options.dangerous_skip_tls_verify)?;
     let image = session.resolve(&options.url, options.tag_selection.as_ref()).await?;
     let fill = |mut pack: PackWriter| async {
         pack.contents.revision = image.to_string();
@@ -28,7 +29,8 @@ pub(crate) async fn fetch_image(call: &Call<'_>, options: &Image) -> Result<Cont
 
 pub(crate) async fn fetch_bundle(call: &Call<'_>, options: &ImgpkgBundle) -> Result<Contents> {
     let (secret, verification) = (options.secret_ref.as_ref(), options.verification.as_ref());
-    let session = Session::new(call, "bundle", secret, verification, options.dangerous_skip_tls_verify)?;
+    let named = options.image.parse()?;
+    let session = Session::new(call, "bundle", &named, secret, verification, options.dangerous_skip_tls_verify)?;
     let image = session.resolve(&options.image, options.tag_selection.as_ref()).await?;
     let fill = |mut pack: PackWriter| async {
         pack.contents.revision = image.to_string();
@@ -50,6 +52,7 @@ impl Session {
     pub fn new(
         call: &Call<'_>,
         kind: &str,
+        named: &Reference,
         secret: Option<&SecretRef>,
         verification: Option<&Verification>,
         skip_tls_verify: bool,
@@ -61,7 +64,9 @@ impl Session {
         // An entry that was verified with other keys, or with none, must not answer for this step.
         let scope = call.key(kind, &secret).with([u8::from(skip_tls_verify)]);
         let scope = scope.with(keys.as_ref().map(PublicKeys::fingerprint).unwrap_or_default());
-        Ok(Self { client: Client::new(http, call.keychain(&secret)?), keys, scope })
+        // A bundle's lock file can name any registry.
+        let keychain = call.keychain(&secret)?.with_default_registry(named.repository.registry());
+        Ok(Self { client: Client::new(http, keychain), keys, scope })
     }
 
     /// The image by digest. One that has its digest already costs no request.

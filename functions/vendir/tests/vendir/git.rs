@@ -155,10 +155,6 @@ async fn ssh_uses_the_secret_and_checks_the_host() {
     assert_eq!(names(&as_vendir(&trial(&ssh.private_key, &ssh.host_key)).await), ["a"]);
     fails(&trial(&other_key, &ssh.host_key), "Permission denied").await;
     fails(&trial(&ssh.private_key, &other_host_key), "Host key verification failed").await;
-
-    let trusting_any = step(private(&format!("{}/app", ssh.url))).secret("s", &[("ssh-privatekey", &ssh.private_key)]);
-    trusting_any.fetch().await.unwrap();
-    assert!(trusting_any.logs()[0].contains("ssh-knownhosts"));
 }
 
 #[tokio::test]

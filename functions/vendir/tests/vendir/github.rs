@@ -80,6 +80,10 @@ async fn assets_are_chosen_and_unpacked() {
     let elsewhere = trial(&fetcher, json!({"url": url, "http": {"url": github.store.url("/{tag}/other.yml")}}));
     assert_eq!(text(&as_vendir(&elsewhere).await, "other.yml"), "v2.0.0");
     fails(&trial(&fetcher, json!({"url": url, "assetNames": ["*.zip"]})), "it has [app.tgz, app.yml]").await;
+    fails(&trial(&fetcher, json!({"url": url, "assetNames": ["app.yml", "crds.yml"]})), "no asset `crds.yml`").await;
+    let checksums = json!({"app.yml": sha256(b"v2.0.0"), "crds.yml": sha256(b"")});
+    let partial = json!({"url": url, "assetNames": ["*.yml"], "checksums": checksums});
+    fails(&trial(&fetcher, partial), "no asset `crds.yml`").await;
 }
 
 #[tokio::test]

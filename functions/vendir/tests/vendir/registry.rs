@@ -13,7 +13,7 @@ fn bundle(image: &str) -> Trial {
     step(json!({"imgpkgBundle": {"image": image}}))
 }
 
-fn push_layers(registry: &Registry, name: &str, layers: &[Vec<u8>]) {
+pub fn push_layers(registry: &Registry, name: &str, layers: &[Vec<u8>]) {
     let (folder, mut command) = (Folder::new(), registry.crane(&["append", "--new_tag", &registry.direct(name)]));
     for (index, layer) in layers.iter().enumerate() {
         command.arg("--new_layer").arg(folder.write(index.to_string(), layer));
@@ -66,7 +66,8 @@ async fn the_reference_registry_is_understood() {
     // The client's own push fills it, which tests that as well.
     let network = pkgfn_oci::Network { ca_certs: staging.authority().pem(), ..Default::default() };
     let keychain = pkgfn_oci::Keychain::default().with_secret(LOGIN.map(|(key, value)| (key, value.as_bytes())));
-    let client = pkgfn_oci::Client::new(pkgfn_oci::HttpClient::new(network).unwrap(), keychain.unwrap());
+    let keychain = keychain.unwrap().with_default_registry(&format!("127.0.0.1:{port}"));
+    let client = pkgfn_oci::Client::new(pkgfn_oci::HttpClient::new(network).unwrap(), keychain);
     let from: pkgfn_oci::Reference = push_bundle(&staging, "app:1", "a: 1").parse().unwrap();
     let to: pkgfn_oci::Reference = format!("127.0.0.1:{port}/team/app:1.0.0").parse().unwrap();
     let manifest = client.manifest(&from).await.unwrap();
@@ -116,6 +117,26 @@ async fn the_lock_file_follows_a_relocated_bundle() {
 }
 
 #[tokio::test]
+async fn a_cached_bundle_follows_images_that_are_copied_later() {
+    let Some(registry) = Registry::start() else { return };
+    let image = registry.push_any_image("web:1");
+    let options = json!({"imgpkgBundle": {"image": push_locking(&registry, "app:1", &[&image])}});
+    let (patient, due) = (Fetcher::new(), Fetcher::with(|settings| settings.recheck_after = Default::default()));
+    let lock =
+        async |fetcher: &Fetcher| text(&fetcher.step(options.clone()).fetch().await.unwrap(), ".imgpkg/images.yml");
+    assert!(lock(&patient).await.contains(&image) && lock(&due).await.contains(&image));
+
+    run(&mut registry.crane(&["copy", &registry.direct("web:1"), &registry.direct("app:web")]));
+    assert!(lock(&patient).await.contains(&image));
+    assert!(lock(&due).await.contains(&registry.pinned("app:web")));
+
+    let other = json!({"imgpkgBundle": {"image": push_locking(&registry, "other:1", &[&image])}});
+    due.step(other.clone()).fetch().await.unwrap();
+    drop(registry);
+    due.step(other).fetch().await.unwrap();
+}
+
+#[tokio::test]
 async fn nested_bundles_are_unpacked_on_request() {
     let Some(registry) = Registry::start() else { return };
     let inner = push_bundle(&registry, "inner:1", "deep");
@@ -138,14 +159,12 @@ async fn an_image_is_not_a_bundle() {
 async fn layers_stack_and_whiteouts_hide() {
     let Some(registry) = Registry::start() else { return };
     let base = tar(&[("app/run*", "1"), ("app/old", ""), ("app/dir/gone", ""), ("app/was-dir/a", ""), ("other", "")]);
-    let top =
-        [("app/run*", "2"), ("app/.wh.old", ""), ("app/.wh.dir", ""), ("app/was-dir", ""), ("app/sh", "-> /bin/sh")];
+    let top = [("app/run*", "2"), ("app/.wh.old", ""), ("app/.wh.dir", ""), ("app/was-dir", ""), ("sh", "-> /bin/sh")];
     push_layers(&registry, "app:1", &[base.clone(), tar(&top)]);
     let trial = step(json!({"image": {"url": registry.reference("app:1"), "subPath": "app"}}));
     let fetched = as_vendir(&trial).await;
     assert_eq!(names(&fetched), ["run", "was-dir"]);
     assert_eq!((text(&fetched, "run").as_str(), mode(&fetched.tree, "run")), ("2", 0o755));
-    assert_eq!(trial.logs(), ["links in an image are left out: `app/sh`"]);
 
     let opaque = tar(&[("app/new", ""), ("app/.wh..wh..opq", "")]);
     // Two frames of zstd, with one between them that is to be skipped.

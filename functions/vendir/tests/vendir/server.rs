@@ -1,6 +1,7 @@
 //! The server binary: what it takes from its machine, and what it leaves when it is killed.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,16 +9,22 @@ use std::time::Duration;
 
 use pkgfn_sdk::client::{Client, Security};
 
+use crate::credentials::{plain_registry, through};
+use crate::git_content::pointer;
 use crate::support::*;
 
 /// A server whose home, and the start of whose PATH, is `home`.
-struct Server {
+pub struct Server {
     process: Process,
     client: Client,
 }
 
 impl Server {
-    fn start(home: &Folder, flags: &[&str]) -> Self {
+    pub fn start(home: &Folder, flags: &[&str]) -> Self {
+        Self::with(home, flags, &[])
+    }
+
+    pub fn with(home: &Folder, flags: &[&str], variables: &[(&str, &str)]) -> Self {
         let socket = home.join(format!("{}.sock", free_port()));
         let address = format!("unix:{}", socket.display());
         let mut command = Command::new(env!("CARGO_BIN_EXE_pkgfn-vendir"));
@@ -28,12 +35,12 @@ impl Server {
             .env("HOME", home.path())
             .env("TMPDIR", home.path());
         command.env("PATH", format!("{}:{}", home.path().display(), search_path().display()));
-        let mut process = Process::spawn(command.current_dir(home.path()));
+        let mut process = Process::spawn(command.envs(variables.iter().copied()).current_dir(home.path()));
         process.wait_until("the socket", || std::os::unix::net::UnixStream::connect(&socket).is_ok());
         Self { process, client: Client::connect(&address, &Security::default()).unwrap() }
     }
 
-    fn step(&self, options: &Value) -> Trial {
+    pub fn step(&self, options: &Value) -> Trial {
         Trial::with_client(self.client.clone(), options.clone())
     }
 }
@@ -117,4 +124,95 @@ async fn a_killed_server_leaves_no_entry_and_its_rubbish_is_swept() {
     assert!(call.await.unwrap().is_err());
     assert_eq!(text(&other.step(&options).fetch().await.unwrap(), "config.yml"), "a: 1");
     assert_eq!(kinds(), ["pack", "pack"]);
+}
+
+/// The files below a folder that hold `text`.
+fn holding(folder: &Path, text: &str) -> Vec<String> {
+    let tree = pkgfn_sdk::Tree::read_dir(folder).unwrap();
+    // That passes over `.git`, where git keeps its URLs.
+    let repositories = tree.iter().map(|(path, _)| folder.join(path).join(".git")).filter(|path| path.is_dir());
+    let mut found: Vec<_> = repositories.flat_map(|path| holding(&path, text)).collect();
+    found.extend(files(&tree).into_iter().filter(|(_, content)| content.contains(text)).map(|(path, _)| path));
+    found
+}
+
+#[tokio::test]
+async fn a_server_that_is_killed_in_git_leaves_no_credential_and_then_no_folder() {
+    let Some(repositories) = Repositories::new() else { return };
+    let Some((key, _)) = repositories.ssh_key("user") else { return };
+    let (home, release) = (Folder::new(), Arc::new(std::sync::Barrier::new(2)));
+    let released = release.clone();
+    let web = Web::start(move |request| {
+        if request.is_logged_in() {
+            released.wait();
+            return WebResponse::status(404);
+        }
+        WebResponse::log_in()
+    });
+    let url = format!("http://{USERNAME}:{PASSWORD}@{}/app?token=hunter2", web.host());
+    let options = json!({"git": {"url": url, "ref": "main", "secretRef": {"name": "s"}}});
+    let mut doomed = Server::start(&home, &[]);
+    let trial = doomed.step(&options).secret("s", &[("ssh-privatekey", &key)]);
+    let call = tokio::spawn(async move { trial.fetch().await });
+    while !web.take_requests().iter().any(WebRequest::is_logged_in) {
+        assert!(!call.is_finished());
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    let folders = || std::fs::read_dir(home.path()).unwrap().flatten().filter(|entry| entry.path().is_dir()).count();
+    let _other = Server::start(&home, &["--cache-size=0"]);
+    assert_eq!(folders(), 2, "a living server's cache and workspace must stay");
+
+    doomed.process.kill();
+    assert_eq!(holding(home.path(), &web.host()), ["config"]);
+    for secret in [PASSWORD, "hunter2"].into_iter().chain(cfg!(target_os = "linux").then_some("PRIVATE KEY")) {
+        assert_eq!(holding(home.path(), secret), [""; 0], "{secret}");
+    }
+    release.wait();
+    let _next = Server::start(&home, &["--cache-size=0"]);
+    assert_eq!(folders(), 0);
+}
+
+#[tokio::test]
+async fn a_registry_without_tls_gets_a_password_once_it_is_listed() {
+    let Some(registry) = Registry::start() else { return };
+    push_bundle(&registry, "app:1", "a: 1");
+    let (home, proxy) = (Folder::new(), plain_registry(&registry));
+    let options = json!({"imgpkgBundle": {"image": "registry.localhost:1/app:1", "secretRef": {"name": "s"}}});
+    let start = |hosts| Server::with(&home, &[], &[("PKGFN_PLAIN_HTTP_HOSTS", hosts)]);
+    let trial = |server: &Server| server.step(&options).network(through(&proxy)).secret("s", &LOGIN);
+    for hosts in ["", "registry.localhost:2,other.localhost"] {
+        fails(&trial(&start(hosts)), "registry.localhost:1 would get credentials without TLS").await;
+    }
+    assert!(proxy.take_requests().iter().all(|request| request.header("authorization").is_none()));
+    for hosts in ["registry.localhost", "other.localhost, registry.localhost:1"] {
+        trial(&start(hosts)).fetch().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn without_git_lfs_a_step_gets_no_pointer_unasked() {
+    let Some(repositories) = Repositories::new() else { return };
+    let (home, web, pointer) = (Folder::new(), repositories.over_http(None), pointer("rows"));
+    let path = search_path();
+    let programs = std::env::split_paths(&path).flat_map(std::fs::read_dir).flatten().flatten();
+    for program in programs.filter(|program| program.file_name() != "git-lfs") {
+        let _ = std::os::unix::fs::symlink(program.path(), home.join(program.file_name()));
+    }
+    let attributes = "[attr]large filter=lfs\n*.sql large\n";
+    let library = repositories.commit("lib", &[(".gitattributes", attributes), ("b.sql", &pointer)]);
+    let own = [("data/.gitattributes", "* filter=lfs\n"), ("data/a", &pointer), ("data-docs/example", &pointer)];
+    repositories.commit("app", &own);
+    repositories.add_submodule("app", "../lib", &library);
+
+    let server = Server::with(&home, &[], &[("PATH", home.path().to_str().unwrap())]);
+    let trial = |mut options: Value| {
+        (options["git"]["url"], options["git"]["ref"]) = (web.url("/app").into(), "main".into());
+        server.step(&options)
+    };
+    assert_eq!(text(&trial(json!({"git": {"lfsSkipSmudge": true}})).fetch().await.unwrap(), "data/a"), pointer);
+    assert_eq!(names(&trial(json!({"git": {"subPath": "data-docs"}})).fetch().await.unwrap()), ["example"]);
+    // These are answered from the cache.
+    fails(&trial(json!({})), "`data/a` is stored in Git LFS").await;
+    fails(&trial(json!({"excludePaths": ["data/a"]})), "`lib/b.sql` is stored in Git LFS").await;
+    trial(json!({"excludePaths": ["data/a", "**/*.sql"]})).fetch().await.unwrap();
 }

@@ -3,13 +3,13 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{STALL_TIMEOUT, display_url, patiently};
-use crate::{Error, Result};
+use super::{STALL_TIMEOUT, patiently};
+use crate::{Error, Result, display_url, hide_credentials};
 
 /// A request for [`HttpClient::send`](super::HttpClient::send).
 #[derive(Clone)]
@@ -18,7 +18,9 @@ pub struct Request {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Option<Bytes>,
+    pub(crate) has_secret_body: bool,
     pub(crate) follows_redirects: bool,
+    pub(crate) is_given: bool,
 }
 
 impl Request {
@@ -28,7 +30,15 @@ impl Request {
     }
 
     pub(crate) fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: None, follows_redirects: true }
+        let headers = HeaderMap::new();
+        Self { method, url, headers, body: None, has_secret_body: false, follows_redirects: true, is_given: false }
+    }
+
+    /// Says that the user, and not a server, chose this URL's scheme, host and port. So credentials go there even in
+    /// plain HTTP.
+    #[must_use]
+    pub fn given_by_user(self) -> Self {
+        Self { is_given: true, ..self }
     }
 
     /// Takes a redirect as the answer, so that no other URL is requested.
@@ -54,6 +64,20 @@ impl Request {
     /// Authenticates with a token.
     pub fn bearer_auth(self, token: &str) -> Result<Self> {
         self.header("authorization", &format!("Bearer {}", token.trim()))
+    }
+
+    /// Sends a token that a registry gives to anyone, and that is therefore no credential.
+    pub(crate) fn anonymous_auth(self, token: &str) -> Result<Self> {
+        let mut request = self.bearer_auth(token)?;
+        if let Some(value) = request.headers.get_mut(AUTHORIZATION) {
+            value.set_sensitive(false);
+        }
+        Ok(request)
+    }
+
+    pub(crate) fn has_credentials(&self) -> bool {
+        let in_url = !self.url.username().is_empty() || self.url.password().is_some();
+        in_url || self.has_secret_body || self.headers.get(AUTHORIZATION).is_some_and(HeaderValue::is_sensitive)
     }
 
     pub(crate) fn body(mut self, media_type: &str, body: Bytes) -> Result<Self> {
@@ -98,11 +122,12 @@ impl Response {
     }
 
     pub(crate) async fn into_error(self) -> Error {
-        let (url, status) = (display_url(self.url()), self.status());
+        let (url, status) = (self.url().clone(), self.status());
         // Only a registry's structured message is repeated: an error page can echo the request's headers.
         let body: serde_json::Value = self.json(64 << 10).await.unwrap_or_default();
         let message = body["errors"][0]["message"].as_str().filter(|message| !message.is_empty());
-        Error::Status { url, status, detail: message.map(|text| format!(": {}", one_line(text))).unwrap_or_default() }
+        let detail = message.map(|text| format!(": {}", one_line(&hide_credentials(text, &[url.as_str()]))));
+        Error::Status { url: display_url(&url), status, detail: detail.unwrap_or_default() }
     }
 
     /// The next piece of the body, or `None` at its end.

@@ -31,6 +31,7 @@ async fn an_identity_token_is_exchanged() {
         }
     });
     let keychain = Keychain::default().with_secret([("identity-token", &b"long-lived"[..])]).unwrap();
+    let keychain = keychain.with_default_registry(&proxy.host());
     assert_eq!(pull(&client(Network::default(), keychain), &proxy.host()).await.unwrap(), LAYER);
 }
 

@@ -1,6 +1,7 @@
 //! The client against a real registry, reached directly or through a proxy that misbehaves.
 
 mod access;
+mod cleartext;
 mod faults;
 mod transfer;
 

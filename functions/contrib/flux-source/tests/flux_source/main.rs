@@ -14,7 +14,11 @@ fn tar(entries: &[(EntryType, &str, &[u8])]) -> Vec<u8> {
         let mut header = Header::new_gnu();
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_entry_type(*kind);
-        let content = if kind.is_symlink() { header.set_link_name_literal(data).map(|()| &[][..]) } else { Ok(*data) };
+        let content = if kind.is_symlink() || kind.is_hard_link() {
+            header.set_link_name_literal(data).map(|()| &[][..])
+        } else {
+            Ok(*data)
+        };
         let content = content.unwrap();
         header.set_size(content.len() as u64);
         header.set_cksum();
@@ -24,7 +28,11 @@ fn tar(entries: &[(EntryType, &str, &[u8])]) -> Vec<u8> {
 }
 
 fn small() -> Vec<u8> {
-    gzip(&tar(&[(EntryType::Regular, "config/a.yml", b"a: 1"), (EntryType::Symlink, "b.yml", b"config/a.yml")]))
+    gzip(&tar(&[
+        (EntryType::Regular, "a.yml", b"a: 1"),
+        (EntryType::Link, "config/a.yml", b"a.yml"),
+        (EntryType::Symlink, "b.yml", b"config/a.yml"),
+    ]))
 }
 
 /// A server with an artifact, and a GitRepository that names it.
@@ -78,7 +86,9 @@ async fn a_failing_source_is_reported() {
     stale.fetch().await.unwrap();
     assert_eq!(stale.logs(), ["GitRepository `shop` may be out of date at main@sha1:ab: AuthenticationFailed"]);
     source["status"]["artifact"] = Value::Null;
-    assert_refused(Settings::default(), &source, "no artifact yet: AuthenticationFailed").await;
+    source["status"]["conditions"][0]["message"] = "no 'https://git.test/a?token=1'".into();
+    assert_refused(Settings::default(), &source, "no artifact yet: AuthenticationFailed: no 'https://git.test/a'")
+        .await;
     source["metadata"]["namespace"] = "other".into();
     assert_refused(Settings::default(), &source, "there is none in the namespace `default`").await;
 }
@@ -121,6 +131,11 @@ async fn an_archive_stays_within_its_limits_and_its_tree() {
         (gzip(&tar(&[(EntryType::Symlink, "a", b"../b")])), "leaves the tree"),
         (gzip(&tar(&[(EntryType::Fifo, "a", b"")])), "is no file, folder or symbolic link"),
         (gzip(&tar(&[(file, "a", &large[..2000])])[..1500]), "ends within `a`"),
+        (gzip(&tar(&[(file, "a", b""), (file, "b", b"")])[..512]), "no end marker"),
+        (gzip(&[tar(&[(file, "a", b"")]), tar(&[(file, "b", b"")])].concat()), "after what looks like its end"),
+        (gzip(&tar(&[(file, "a", b"")])).split_last_chunk::<4>().unwrap().0.to_vec(), "the archive is damaged"),
+        (gzip(&tar(&[(EntryType::Link, "a", b"b")])), "which is no earlier file"),
+        (gzip(&tar(&[])), "has no files"),
         (b"a: 1".repeat(200), "not a whole gzipped tar"),
     ] {
         let (_web, source) = publish(archive);

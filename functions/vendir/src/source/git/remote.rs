@@ -26,6 +26,7 @@ impl<'a> Remote<'a> {
     pub fn new(settings: &Settings, options: &Git, secret: &'a Secret) -> Result<Self> {
         secret.allow_only(&["ssh-privatekey", "ssh-knownhosts", "username", "password"])?;
         let (private_key, known_hosts) = (secret.text("ssh-privatekey")?, secret.text("ssh-knownhosts")?);
+        let known_hosts = known_hosts.filter(|lines| !lines.trim().is_empty());
         let isolates_ssh = private_key.is_some() || known_hosts.is_some() || !settings.dangerous_use_local_credentials;
         let mut remote =
             Self { address: options.url.clone(), web: None, login: None, private_key, known_hosts, isolates_ssh };
@@ -70,17 +71,13 @@ impl<'a> Remote<'a> {
             None => false,
         }
     }
-
-    pub fn is_unverified_ssh(&self) -> bool {
-        self.is_ssh() && self.isolates_ssh && self.known_hosts.is_none()
-    }
 }
 
 impl std::fmt::Display for Remote<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match Url::parse(&self.address) {
             Ok(url) if url.has_host() => f.write_str(&pkgfn_oci::display_url(&url)),
-            _ => f.write_str(&self.address),
+            _ => f.write_str(self.address.split('?').next().unwrap_or_default()),
         }
     }
 }

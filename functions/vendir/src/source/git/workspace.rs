@@ -1,24 +1,23 @@
-//! A temporary repository, and the environment in which git runs there.
+//! A temporary repository, and the environment in which git runs there. No credential is written to it.
 
 use std::ffi::OsString;
-use std::fs::{self, OpenOptions, Permissions};
+use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use pkgfn_oci::Network;
-use pkgfn_sdk::{Error, Result, ResultExt, program};
-use tempfile::TempDir;
+use pkgfn_sandbox::PrivateFolder;
+use pkgfn_sdk::{Error, Result, program};
 use url::Url;
 
 use super::remote::Remote;
+use super::ssh::Ssh;
 use crate::call::Call;
 use crate::options::Git;
-use crate::settings::Limits;
+use crate::settings::{Limits, Settings};
 
 /// Where systems keep their CA certificates as one file.
 const CA_BUNDLES: [&str; 4] = [
@@ -32,8 +31,13 @@ const CA_BUNDLES: [&str; 4] = [
 const OTHER_REPOSITORY: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE"];
 
+/// Answers git from the environment, so that the password is in no file and on no command line.
+const CREDENTIAL_HELPER: &str =
+    r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$PKGFN_USERNAME" "$PKGFN_PASSWORD"; }; f"#;
+
 pub(super) struct Workspace {
-    folder: TempDir,
+    folder: PrivateFolder,
+    ssh: Option<Ssh>,
     variables: Vec<(OsString, OsString)>,
     /// Given through the environment, which submodules inherit and other users cannot read.
     config: Vec<(String, String)>,
@@ -42,9 +46,8 @@ pub(super) struct Workspace {
 
 impl Workspace {
     pub async fn create(call: &Call<'_>, options: &Git, remote: &Remote<'_>) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("pkgfn-git-").permissions(Permissions::from_mode(0o700)).tempdir();
-        let folder = folder.context("cannot create a temporary folder")?;
-        let mut workspace = Self { folder, variables: Vec::new(), config: Vec::new(), limits: call.settings.limits };
+        let (folder, limits) = (PrivateFolder::new()?, call.settings.limits);
+        let mut workspace = Self { folder, ssh: None, variables: Vec::new(), config: Vec::new(), limits };
         fs::create_dir(workspace.checkout())?;
         workspace.isolate(call);
         if options.verification.is_some() {
@@ -53,9 +56,9 @@ impl Workspace {
         workspace.set_up_lfs(options);
         workspace.set_up_network(call.http.network(), options, remote)?;
         workspace.set_up_login(options, remote)?;
-        workspace.set_up_ssh(remote)?;
         workspace.git(&["init", "--quiet", "--template="]).await?;
-        workspace.git(&["remote", "add", "--", "origin", &remote.address]).await?;
+        workspace.add_origin(remote)?;
+        workspace.set_up_ssh(call.settings, remote).await?;
         Ok(workspace)
     }
 
@@ -77,7 +80,8 @@ impl Workspace {
         self.run("gpg", &["--batch", "--quiet", "--import"], keys.as_bytes()).await.map(drop)
     }
 
-    async fn run(&self, name: &str, arguments: &[&str], input: &[u8]) -> Result<String> {
+    /// Runs a program in the checkout, and gives its output without the last line end.
+    pub async fn run(&self, name: &str, arguments: &[&str], input: &[u8]) -> Result<String> {
         let mut command = program::command(name)?;
         command.args(arguments).current_dir(self.checkout()).envs(self.variables.iter().cloned());
         command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
@@ -88,6 +92,10 @@ impl Workspace {
             finished = program::run(&mut command, input) => finished?,
             error = self.outgrown() => return Err(error),
         };
+        let ssh = self.ssh.as_ref().filter(|_| !finished.status.success());
+        if let Some(refusal) = ssh.and_then(|ssh| ssh.refusal(&finished.stderr)) {
+            return Err(refusal);
+        }
         let refusals = ["Authentication failed", "could not read Username", "Permission denied", "error: 403"];
         let refused = refusals.iter().any(|text| finished.stderr.contains(text));
         let help = if refused { "the credentials are wrong or missing; check the Secret in `secretRef`" } else { "" };
@@ -152,9 +160,17 @@ impl Workspace {
     }
 
     fn set_up_lfs(&mut self, options: &Git) {
-        if options.lfs_skip_smudge {
-            self.set("GIT_LFS_SKIP_SMUDGE", "1");
-        } else if program::find("git-lfs").is_ok() {
+        self.set("GIT_LFS_SKIP_SMUDGE", options.lfs_skip_smudge.to_string());
+        if program::find("git-lfs").is_err() {
+            // The user's configuration may name it all the same. Pointers are judged once the filters have run.
+            for key in ["filter.lfs.process", "filter.lfs.smudge", "filter.lfs.clean"] {
+                self.configure(key, "");
+            }
+            self.configure("filter.lfs.required", "false");
+        } else if !options.lfs_skip_smudge {
+            // A repository's .lfsconfig can ask to go on after a failed download.
+            self.set("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "false");
+            self.configure("lfs.skipDownloadErrors", "false");
             self.configure("filter.lfs.process", "git-lfs filter-process");
             self.configure("filter.lfs.required", "true");
         }
@@ -202,35 +218,43 @@ impl Workspace {
             return Ok(());
         }
         // A line end is what `echo` adds to a Secret, and git's credential protocol cannot carry one.
-        let encode =
-            |text: &str| utf8_percent_encode(text.trim_end_matches(['\r', '\n']), NON_ALPHANUMERIC).to_string();
-        let entry = origin.replacen("://", &format!("://{}:{}@", encode(username), encode(password)), 1);
-        let store = self.write("credentials", &entry)?;
+        for (name, text) in [("PKGFN_USERNAME", username), ("PKGFN_PASSWORD", password)] {
+            let text = text.trim_end_matches(['\r', '\n']);
+            if text.contains(['\0', '\r', '\n']) {
+                return Err(Error::new("git cannot send a user name or a password that has a line break or a NUL"));
+            }
+            self.set(name, text);
+        }
         // An empty helper drops the user's own, which would otherwise be asked first and be told the password.
         self.configure(&format!("credential.{origin}.helper"), "");
-        self.configure(&format!("credential.{origin}.helper"), &format!("store --file {}", quoted(&store)));
-        self.configure(&format!("credential.{origin}.useHttpPath"), "false");
+        self.configure(&format!("credential.{origin}.helper"), CREDENTIAL_HELPER);
         Ok(())
     }
 
-    fn set_up_ssh(&mut self, remote: &Remote<'_>) -> Result<()> {
-        if !remote.isolates_ssh {
-            return Ok(());
+    /// The URL's query, which may hold a token, stays in the environment.
+    fn add_origin(&mut self, remote: &Remote<'_>) -> Result<()> {
+        let address = remote.address.as_str();
+        let written = address.find('?').filter(|_| remote.web.is_some()).map_or(address, |mark| &address[..=mark]);
+        if written != address {
+            self.configure(&format!("url.{address}.insteadOf"), written);
         }
-        // ssh finds the user's files by the password database, whatever HOME says, so each is named here.
-        let key = remote.private_key.map(|key| self.write("key", &key.replace("\r\n", "\n"))).transpose()?;
-        let hosts = self.write("known_hosts", remote.known_hosts.unwrap_or_default())?;
-        let config = format!(
-            "BatchMode yes\nServerAliveInterval 30\nLogLevel ERROR\nIdentitiesOnly yes\nIdentityAgent none\n\
-             PreferredAuthentications publickey\nIdentityFile {}\nGlobalKnownHostsFile /dev/null\n\
-             UserKnownHostsFile \"{}\"\nStrictHostKeyChecking {}",
-            key.map_or("none".into(), |key| format!("\"{}\"", key.display())),
-            hosts.display(),
-            if remote.known_hosts.is_some() { "yes" } else { "no" },
-        );
-        let config = self.write("ssh_config", &config)?;
-        self.set("GIT_SSH_COMMAND", format!("ssh -F {}", quoted(&config)));
-        self.set("GIT_SSH_VARIANT", "ssh");
+        let mut config = OpenOptions::new().append(true).open(self.checkout().join(".git/config"))?;
+        Ok(writeln!(config, "[remote \"origin\"]\nurl = \"{}\"", written.replace('\\', r"\\").replace('"', "\\\""))?)
+    }
+
+    async fn set_up_ssh(&mut self, settings: &Settings, remote: &Remote<'_>) -> Result<()> {
+        let ssh = if remote.isolates_ssh {
+            Ssh::isolated(self.folder.path(), settings, remote)?
+        } else {
+            // In git's own order.
+            let configured = self.git(&["config", "--default=", "--get", "core.sshCommand"]).await?;
+            let variable = |name| std::env::var(name).unwrap_or_default();
+            let commands = [variable("GIT_SSH_COMMAND"), configured, variable("GIT_SSH")];
+            let command = commands.iter().find(|command| !command.is_empty());
+            Ssh::users(self.folder.path(), settings, command.map_or("ssh", String::as_str))?
+        };
+        ssh.variables.iter().for_each(|(name, value)| self.set(name, value));
+        self.ssh = Some(ssh);
         Ok(())
     }
 
@@ -240,7 +264,7 @@ impl Workspace {
 
     fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.path(name);
-        writeln!(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?, "{text}")?;
+        fs::write(&path, text)?;
         Ok(path)
     }
 
@@ -251,11 +275,6 @@ impl Workspace {
     fn configure(&mut self, key: &str, value: &str) {
         self.config.push((key.to_owned(), value.to_owned()));
     }
-}
-
-/// A path as one word of a shell command.
-fn quoted(path: &Path) -> String {
-    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }
 
 /// The bytes and the entries below a folder that may be changing.

@@ -1,6 +1,7 @@
 //! An imgpkg bundle: an image with a label, whose lock file follows it when `imgpkg copy` moves it.
 
 use std::collections::HashSet;
+use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use pkgfn_oci::{Client, Manifest, Reference, Repository};
@@ -82,6 +83,9 @@ async fn unpack_one(
     if moved.is_empty() || exists(client, marker).await? || all_exist(client, moved.clone()).await? {
         lock.iter_mut().zip(moved).for_each(|(locked, image)| locked.image = image);
         pack.add_file(LOCK_FILE, 0o644, print_lock(&lock).as_bytes())?;
+    } else {
+        // The images may be on their way.
+        pack.contents.provisional = Some(SystemTime::now());
     }
     Ok((pack, lock.into_iter().map(|locked| locked.image).collect()))
 }

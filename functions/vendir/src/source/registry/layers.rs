@@ -1,10 +1,10 @@
 //! Stacking an image's layers into one tree.
 
+use pkgfn_archive::{Member, read_tar};
 use pkgfn_oci::{Client, Manifest, Repository};
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result, ResultExt};
 
-use crate::archive::{Member, read_tar};
 use crate::call::Call;
 use crate::download::Download;
 use crate::pack::PackWriter;
@@ -35,23 +35,23 @@ pub(super) async fn unpack(
 fn apply(pack: &mut PackWriter, mut layer: Download) -> Result<()> {
     // A whiteout hides only what lower layers have, wherever it comes in its own layer.
     let mut lower = std::mem::take(&mut pack.contents.tree);
-    let (mut first_link, mut links) = (None, 0);
-    read_tar(pack, &mut layer.content, |pack, name, member| {
-        // imgpkg on Windows once wrote backslashes.
-        let path = clean_path(&name.replace('\\', "/"))?;
+    // imgpkg on Windows once wrote backslashes.
+    let path_of = |name: &str| clean_path(&name.replace('\\', "/"));
+    read_tar(&mut layer.content, |name, member| {
+        pack.count()?;
+        let path = path_of(name)?;
         let (folder, base) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         if base == OPAQUE {
             lower.remove(folder.trim_end_matches('/'));
         } else if let Some(hidden) = base.strip_prefix(WHITEOUT).filter(|hidden| !hidden.is_empty()) {
             lower.remove(&format!("{folder}{hidden}"));
-        } else if let Member::File { mode, content } = member {
-            pack.add_file(&path, shared_mode(mode), content)?;
-        } else if let Member::Folder = member {
-            pack.insert(&path, Entry::Directory)?;
-        } else if !path.is_empty() {
-            lower.remove(&path);
-            first_link.get_or_insert(path);
-            links += 1;
+        } else {
+            match member {
+                Member::File { mode, content } => pack.add_file(&path, shared_mode(mode), content)?,
+                Member::Folder => pack.insert(&path, Entry::Directory)?,
+                Member::Link(target) => pack.insert(&path, Entry::Link(relative(folder, target)))?,
+                Member::HardLink(target) => pack.add_hard_link(&path, &path_of(&target)?, Some(&lower))?,
+            }
         }
         Ok(())
     })?;
@@ -59,12 +59,19 @@ fn apply(pack: &mut PackWriter, mut layer: Download) -> Result<()> {
         lower.mount("", std::mem::take(&mut pack.contents.tree))?;
         pack.contents.tree = lower;
     }
-    // A package that works with imgpkg was written for a tree without them.
-    if let Some(first) = first_link {
-        let others = if links > 1 { format!(" and {} more", links - 1) } else { String::new() };
-        pack.contents.warnings.push(format!("links in an image are left out: `{first}`{others}"));
-    }
     Ok(())
+}
+
+/// An absolute target starts at the image's root. This takes the shortest way there from the link's folder, so that
+/// the link still holds below a new root.
+fn relative(folder: &str, target: String) -> String {
+    if !target.starts_with('/') {
+        return target;
+    }
+    let [from, to] = [folder, &target].map(|path| path.split('/').filter(|name| !name.is_empty()).collect::<Vec<_>>());
+    let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    let way = [&vec![".."; from.len() - shared], &to[shared..]].concat();
+    if way.is_empty() { ".".into() } else { way.join("/") }
 }
 
 /// `imgpkg push` keeps only the owner's bits, and a pull lets others read and run the file again.
