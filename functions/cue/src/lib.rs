@@ -1,8 +1,12 @@
 //! The cue template function: exports CUE as YAML with the real `cue export`.
 
+mod links;
+
 use pkgfn_sandbox::{Policy, Sandbox};
 use pkgfn_sdk::tree::clean_path;
-use pkgfn_sdk::{Error, Function, Info, Render, Rendered, Result, TemplateRequest, ValuesSource, capability};
+use pkgfn_sdk::{
+    Error, Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, ValuesSource, capability,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -65,7 +69,8 @@ impl Render for Cue {
         }
         let values = request.all_values(&options.values_from)?;
 
-        let mut sandbox = Sandbox::new(self.policy, context, tree).await?;
+        let tree = links::copy_linked_folders(tree, &inputs).context("option `paths`")?;
+        let mut sandbox = Sandbox::new(self.policy, context, &tree).await?;
         for file in &values {
             let extension = file.name.rsplit_once('.').map(|(_, extension)| extension);
             inputs

@@ -1,6 +1,6 @@
 //! Reading a call's files into resources and configuration.
 
-use pkgfn_sdk::tree::{Entry, clean_path};
+use pkgfn_sdk::tree::{Entry, clean_path, is_within};
 use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, TemplateRequest, Tree};
 use serde_json::Value;
 
@@ -34,6 +34,10 @@ impl Input {
         let default = [if request.yaml.is_some() { "-" } else { "." }.to_owned()];
         let paths = if options.paths.is_empty() { &default[..] } else { &options.paths };
         let excluded: Vec<_> = options.exclude_paths.iter().map(|path| clean_path(path)).collect::<Result<_>>()?;
+        let is_excluded = |file: &str| excluded.iter().any(|path| is_within(file, path));
+        let folders: Vec<_> = paths.iter().filter_map(|path| tree.resolve(&clean_path(path).ok()?).ok()).collect();
+        let is_read = |path: &str| tree.get(path).is_some() && folders.iter().any(|folder| is_within(path, folder));
+        let passes_over = |link: &str, target: &str| is_excluded(link) || (is_read(target) && !is_excluded(target));
         let mut input = Self::default();
         for path in paths {
             if path == "-" {
@@ -44,13 +48,13 @@ impl Input {
             }
             let files = match tree.find(path)? {
                 (folder, Entry::Directory) => {
-                    let files = tree.below(&folder).filter(|(_, entry)| !matches!(entry, Entry::Directory));
+                    let files = tree.files(&folder, passes_over)?.into_iter();
                     let is_manifest = |name: &String| EXTENSIONS.iter().any(|extension| name.ends_with(extension));
-                    files.map(|(name, _)| name.to_owned()).filter(is_manifest).collect()
+                    files.map(|(name, _)| name).filter(is_manifest).collect()
                 }
                 _ => vec![clean_path(path)?],
             };
-            for file in files.iter().filter(|file| !excluded.iter().any(|path| is_within(file, path))) {
+            for file in files.iter().filter(|file| !is_excluded(file)) {
                 request.context.cancellation.check()?;
                 let bytes = input.read_file(tree, file)?;
                 input.add_file(file, &bytes)?;
@@ -104,8 +108,4 @@ fn unpack(document: Value) -> Result<Vec<Value>, String> {
         };
     }
     Ok(if map.is_empty() { Vec::new() } else { vec![Value::Object(map)] })
-}
-
-fn is_within(file: &str, path: &str) -> bool {
-    path.is_empty() || file.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 use keys::{KeySource, Keys};
 use pkgfn_sandbox::{Policy, Sandbox};
-use pkgfn_sdk::tree::{Entry, clean_path};
+use pkgfn_sdk::tree::{Entry, clean_path, is_within};
 use pkgfn_sdk::{Bytes, Error, Function, Info, Render, Rendered, Result, TemplateRequest, Tree};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -88,16 +88,30 @@ impl Render for Sops {
 /// Each file to decrypt, and its name afterwards.
 fn encrypted_files(tree: &Tree, paths: &[String]) -> Result<BTreeMap<String, String>> {
     let everything = [String::new()];
-    let mut files = BTreeSet::new();
+    let (mut files, mut folders) = (BTreeSet::new(), Vec::new());
     for path in if paths.is_empty() { &everything[..] } else { paths } {
         if let (folder, Entry::Directory) = tree.find(path)? {
-            let entries = tree.below(&folder).filter(|(_, entry)| !matches!(entry, Entry::Directory));
-            files.extend(entries.map(|(name, _)| name.to_owned()));
+            folders.push(folder);
         } else {
             // The file keeps its own name, even as a link, but is stored in its real folder.
             let path = clean_path(path)?;
             let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
             files.insert(clean_path(&format!("{}/{name}", tree.resolve(folder)?))?);
+        }
+    }
+    // A linked folder is decrypted where it really is, and only once.
+    let mut read = BTreeSet::new();
+    while let Some(folder) = folders.pop() {
+        if !read.insert(folder.clone()) {
+            continue;
+        }
+        for (name, entry) in tree.below(&folder) {
+            let target = if matches!(entry, Entry::Link(_)) { tree.resolve(name)? } else { name.to_owned() };
+            match tree.get(&target) {
+                Some(Entry::Directory) if is_within(&target, &folder) || is_within(&folder, &target) => {}
+                Some(Entry::Directory) => folders.push(target),
+                _ => drop(files.insert(name.to_owned())),
+            }
         }
     }
     let with_new_name = |file: String| {

@@ -5,12 +5,14 @@
 
 mod content;
 mod disk;
+mod files;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use bytes::Bytes;
 pub use content::{Content, Spool};
+pub use files::is_within;
 
 use crate::{Error, Result};
 

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::DownwardApi;
-use crate::tree::Entry;
-use crate::{ConfigMapRef, Error, Result, SecretRef, TemplateRequest};
+use crate::tree::{Entry, is_within};
+use crate::{ConfigMapRef, Error, Result, SecretRef, TemplateRequest, Tree};
 
 /// A file of values. It may hold passwords: never quote it.
 #[derive(Clone, PartialEq, Eq)]
@@ -48,8 +48,10 @@ impl ValuesSource {
             Ok(ValuesFile::from_reference(context.secret(secret)?))
         } else if let Some(config_map) = &self.config_map_ref {
             Ok(ValuesFile::from_reference(context.config_map(config_map)?))
+        } else if self.path.as_deref() == Some("-") {
+            Ok(vec![ValuesFile { name: "stdin.yml".into(), data: request.stdin()?.clone() }])
         } else if let Some(path) = self.path.as_deref().filter(|path| !path.is_empty()) {
-            from_path(request, path)
+            ValuesFile::from_tree(&request.tree, path)
         } else if let Some(downward) = &self.downward_api {
             downward.files(context)
         } else {
@@ -64,18 +66,16 @@ impl ValuesFile {
         let folder = format!("{}/{}", reference.kind().to_string().to_lowercase(), reference.name);
         reference.data.iter().map(|(key, data)| Self { name: format!("{folder}/{key}"), data: data.clone() }).collect()
     }
-}
 
-fn from_path<O>(request: &TemplateRequest<O>, path: &str) -> Result<Vec<ValuesFile>> {
-    if path == "-" {
-        return Ok(vec![ValuesFile { name: "stdin.yml".into(), data: request.stdin()?.clone() }]);
+    /// The file at a path, or the YAML files under it, in the order of a walk that sorts each folder by name.
+    pub fn from_tree(tree: &Tree, path: &str) -> Result<Vec<Self>> {
+        let (folder, entry) = tree.find(path)?;
+        if let Entry::File { content, .. } = entry {
+            return Ok(vec![Self { name: path.into(), data: content.bytes()? }]);
+        }
+        let mut files = tree.files(&folder, |_, target| is_within(target, &folder) && tree.get(target).is_some())?;
+        files.retain(|(name, _)| name.ends_with(".yml") || name.ends_with(".yaml"));
+        files.sort_by(|one, other| one.0.split('/').cmp(other.0.split('/')));
+        files.into_iter().map(|(name, content)| Ok(Self { name, data: content.bytes()? })).collect()
     }
-    let (resolved, entry) = request.tree.find(path)?;
-    if let Entry::File { content, .. } = entry {
-        return Ok(vec![ValuesFile { name: path.into(), data: content.bytes()? }]);
-    }
-    let files = request.tree.walk(&resolved).into_iter().filter(|(name, entry)| {
-        !matches!(entry, Entry::Directory) && (name.ends_with(".yml") || name.ends_with(".yaml"))
-    });
-    files.map(|(name, _)| Ok(ValuesFile { name: name.into(), data: request.tree.read(name)? })).collect()
 }
