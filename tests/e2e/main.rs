@@ -2,6 +2,7 @@
 
 mod authoring;
 mod bridge;
+mod ciphertext;
 mod compile;
 mod conformance;
 mod controller;
@@ -19,3 +20,4 @@ mod render;
 mod secrets;
 mod support;
 mod tripwire;
+mod whole_sources;

@@ -1,5 +1,7 @@
 //! A marker in each kind of credential and Secret value shows up in no output and no log, however a stage fails.
 
+mod forms;
+
 use std::process::Command;
 
 use pkgfn_fixture::{Auth, Cluster, Folder, FunctionServer, Registry, RegistryOptions, USERNAME, Web, WebResponse};

@@ -10,5 +10,6 @@ struct Flags {
 }
 
 fn main() -> std::process::ExitCode {
+    pkgfn_sandbox::PrivateFolder::sweep();
     pkgfn_sdk::serve_with(|flags: Flags| Ok(pkgfn_cue::with_policy(flags.sandbox.into(), flags.registry)))
 }

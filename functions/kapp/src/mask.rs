@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use pkgfn_redact::{Redactor, Values, secret_data};
 use serde_json::Value;
 
 use crate::config::{self, Path, Rule};
 use crate::error::Error;
 use crate::object::Object;
-use crate::value::text;
 
 const SECRET_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Annotations in which other tools keep a copy of the whole object.
@@ -45,26 +44,14 @@ impl Masker {
     }
 }
 
-/// Removes the data of Secrets from an error. API servers, webhooks and ytt rules all quote what they reject.
+/// Removes the data of Secrets from an error. API servers, webhooks and ytt rules all quote what they reject, and the
+/// host, which hides the rest, never sees a live Secret.
 pub fn scrub<'a>(mut error: Error, objects: impl IntoIterator<Item = &'a Object>) -> Error {
-    let secrets = objects.into_iter().filter(|object| object.id.is("", "Secret"));
-    let secrets: Vec<_> = secrets.map(Object::body).collect();
-    let fields = secrets.iter().flat_map(|secret| SECRET_FIELDS.map(|field| &secret[field]));
-    let mut forms = Vec::new();
-    for value in fields.filter_map(Value::as_object).flat_map(|map| map.values()) {
-        let plain = if value.is_string() { text(value).to_owned() } else { value.to_string() };
-        forms.extend(BASE64_STANDARD.decode(&plain).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
-        forms.push(BASE64_STANDARD.encode(&plain));
-        forms.push(plain);
-    }
-    // Quoting changes some characters, so look for the stretches between them.
-    let escapable = |character: char| character.is_control() || "\"\\<>&".contains(character);
-    let mut stretches: Vec<&str> = forms.iter().flat_map(|form| form.split(escapable)).map(str::trim).collect();
-    stretches.sort_by_key(|stretch| std::cmp::Reverse(stretch.len()));
-    for stretch in stretches.into_iter().take_while(|stretch| stretch.len() >= 4) {
-        if error.0.contains(stretch) {
-            error.0 = error.0.replace(stretch, "***");
-        }
+    let mut secrets = objects.into_iter().filter(|object| object.id.is("", "Secret")).peekable();
+    if secrets.peek().is_some() {
+        let mut values = Values::default();
+        secrets.flat_map(|secret| secret_data(&secret.body())).for_each(|data| values.add(&data));
+        error.0 = Redactor::from(values).hide(&error.0, &mut |_| false);
     }
     error
 }
@@ -82,6 +69,6 @@ mod tests {
             "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "first\nsecond", "pin": 73519},
         }));
         let error = Error(r#"denied: hunter2 aHVudGVyMg== "first\nsecond" 73519"#.to_owned());
-        assert_eq!(scrub(error, [&secret]).0, r#"denied: *** *** "***\n***" ***"#);
+        assert_eq!(scrub(error, [&secret]).0, r#"denied: <redacted> <redacted> "<redacted>" <redacted>"#);
     }
 }

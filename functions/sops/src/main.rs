@@ -1,5 +1,6 @@
 //! The sops function as a server.
 
 fn main() -> std::process::ExitCode {
+    pkgfn_sandbox::PrivateFolder::sweep();
     pkgfn_sdk::serve_with(|flags: pkgfn_sandbox::SandboxFlags| Ok(pkgfn_sops::with_policy(flags.into())))
 }

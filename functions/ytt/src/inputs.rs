@@ -1,6 +1,6 @@
 //! Gathers a step's files in the order, and under the names, that ytt gives them under kapp-controller.
 
-use pkgfn_sdk::tree::{Content, Entry, clean_path};
+use pkgfn_sdk::tree::{Content, Entry, clean_path, is_within};
 use pkgfn_sdk::{Error, Result, ResultExt, TemplateRequest, Tree};
 use pkgfn_ytt_engine::{File, Goal, Job, Limits};
 
@@ -12,27 +12,21 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     let options = &request.options;
     let mut inputs = Inputs { files: Vec::new(), room: limits.memory as u64 };
     let default = [if request.yaml.is_some() { STDIN } else { "." }.to_owned()];
-    for path in if options.paths.is_empty() { &default[..] } else { &options.paths } {
+    let paths = if options.paths.is_empty() { &default[..] } else { &options.paths };
+    let folders: Vec<_> = paths.iter().filter_map(|path| request.tree.resolve(&clean_path(path).ok()?).ok()).collect();
+    let reach = Reach { folders: &folders, marks: &options.file_marks };
+    for path in paths {
         match path.as_str() {
-            STDIN => inputs.add("stdin.yml", &request.stdin()?.clone().into(), true),
-            _ => inputs.add_path(&request.tree, path, |_| false),
+            STDIN => inputs.add("stdin.yml", &request.stdin()?.clone().into()),
+            _ => inputs.add_path(&request.tree, path, &reach),
         }
         .context("option `paths`")?;
     }
     if let Some(inline) = &options.inline {
-        let tree = inline.tree(&request.context).context("option `inline`")?;
-        let has_secrets = inline.paths_from.iter().any(|source| source.secret_ref.is_some());
-        // A Secret's key can replace a file of `paths`.
-        let is_as_written = |path: &str| {
-            inline.paths.get(path).is_some_and(|text| tree.read(path).is_ok_and(|content| content == text.as_bytes()))
-        };
-        inputs.add_path(&tree, ".", |path| has_secrets && !is_as_written(path))?;
+        inputs.add_path(&inline.tree(&request.context).context("option `inline`")?, ".", &reach)?;
     }
 
     let values = request.all_values(&options.values_from)?;
-    for file in &mut inputs.files {
-        file.confidential |= values.iter().any(|values| values.data == file.content);
-    }
     Ok(Job {
         files: inputs.files,
         values: values.into_iter().map(|file| File::new(file.name, file.data)).collect(),
@@ -53,6 +47,37 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     })
 }
 
+/// Which of the fetched files a step outputs without any link.
+struct Reach<'a> {
+    folders: &'a [String],
+    marks: &'a [String],
+}
+
+impl Reach<'_> {
+    /// Whether a folder is output under its real name, so that a link to it would repeat its documents.
+    fn outputs(&self, target: &str) -> bool {
+        let mut names = self.folders.iter().filter(|it| is_within(target, it)).map(|it| name_in(target, it));
+        names.any(|name| !is_library(name) && !self.excludes(name))
+    }
+
+    /// Whether a mark such as `docs/**/*:exclude=true` leaves out all that is at a name.
+    fn excludes(&self, name: &str) -> bool {
+        let mut globs = self.marks.iter().filter_map(|mark| mark.strip_suffix(":exclude=true"));
+        globs.any(|glob| match glob.strip_suffix("/**/*").or(glob.strip_suffix("/*")) {
+            Some(folder) => is_within(name, folder),
+            None => glob == name,
+        })
+    }
+}
+
+fn name_in<'a>(path: &'a str, folder: &str) -> &'a str {
+    path[folder.len()..].trim_start_matches('/')
+}
+
+fn is_library(name: &str) -> bool {
+    name.split('/').any(|part| part == "_ytt_lib")
+}
+
 struct Inputs {
     files: Vec<File>,
     /// How many more bytes may be read.
@@ -61,28 +86,27 @@ struct Inputs {
 
 impl Inputs {
     /// Adds a file under its own name, or a folder's files by their paths within it.
-    fn add_path(&mut self, tree: &Tree, path: &str, confidential: impl Fn(&str) -> bool) -> Result<()> {
-        let (resolved, entry) = tree.find(path)?;
+    fn add_path(&mut self, tree: &Tree, path: &str, reach: &Reach<'_>) -> Result<()> {
+        let (folder, entry) = tree.find(path)?;
         if let Entry::File { content, .. } = entry {
-            return self.add(clean_path(path)?.rsplit('/').next().unwrap_or_default(), content, confidential(path));
+            return self.add(clean_path(path)?.rsplit('/').next().unwrap_or_default(), content);
         }
-        for (full, entry) in tree.below(&resolved) {
-            let entry = if matches!(entry, Entry::Link(_)) { tree.get(&tree.resolve(full)?) } else { Some(entry) };
-            if let Some(Entry::File { content, .. }) = entry {
-                self.add(full[resolved.len()..].trim_start_matches('/'), content, confidential(full))?;
-            }
-        }
-        Ok(())
+        let passes_over = |link: &str, target: &str| match (name_in(link, &folder), tree.get(target)) {
+            (name, None) => reach.excludes(name),
+            (name, Some(_)) => (!is_library(name) || is_within(link, target)) && reach.outputs(target),
+        };
+        let files = tree.files(&folder, passes_over)?;
+        files.into_iter().try_for_each(|(path, content)| self.add(name_in(&path, &folder), content))
     }
 
-    fn add(&mut self, name: &str, content: &Content, confidential: bool) -> Result<()> {
+    fn add(&mut self, name: &str, content: &Content) -> Result<()> {
         // An empty file takes memory too, and a path can be given any number of times.
         let cost = content.len() + 4 * (name.len() + size_of::<File>()) as u64;
         self.room = self.room.checked_sub(cost).ok_or_else(|| {
             Error::new(format!("with `{name}`, the input files exceed the memory limit"))
                 .help("list only the folders with templates in `paths`, or raise the limit")
         })?;
-        self.files.push(File { confidential, ..File::new(name, content.bytes()?) });
+        self.files.push(File::new(name, content.bytes()?));
         Ok(())
     }
 }

@@ -55,6 +55,7 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
     };
     tracing_subscriber::fmt().with_max_level(arguments.log).with_target(false).with_writer(std::io::stderr).init();
     let stop = pkgfn_sdk::stop_signal()?;
+    pkgfn_sandbox::PrivateFolder::sweep();
     let login = match &arguments.kubeconfig {
         Some(path) => Login::Given(inputs::kubeconfig(Some(path), None)?.0),
         None => Login::Pod,

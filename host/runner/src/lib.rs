@@ -17,4 +17,4 @@ pub use directory::{Directory, Handle, LocalDirectory};
 pub use manifest::Manifests;
 pub use pipeline::{Action, Pipeline, Rendering, check_step};
 pub use progress::{Progress, Update};
-pub use surroundings::{Destination, Login, Surroundings};
+pub use surroundings::{Destination, Login, SopsStep, Surroundings};

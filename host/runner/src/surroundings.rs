@@ -2,7 +2,7 @@
 
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_sdk::proto::{ClusterFacts, Reference, reference::Kind};
-use pkgfn_sdk::{Error, Network, Query, Result, ResultExt, Target};
+use pkgfn_sdk::{Bytes, Error, Network, Query, Result, ResultExt, Target};
 use serde_json::Value;
 
 use crate::App;
@@ -28,6 +28,22 @@ pub struct Surroundings {
     pub system_namespace: Option<String>,
     /// Whether kapp-controller or kctrl runs the steps, so that nobody can pass pkgfn a flag.
     pub is_bridged: bool,
+    /// The data of Secrets that reached the App's steps before this run, to keep out of its messages.
+    pub secrets: Vec<Bytes>,
+    /// Whether the App has a sops step beside the steps of this run.
+    pub sops: SopsStep,
+}
+
+/// Whether an App has a sops step, and so means no ciphertext to be deployed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SopsStep {
+    /// It has none.
+    #[default]
+    Absent,
+    /// It has one.
+    Present,
+    /// The host cannot see the App. Only a built-in resource that is itself an encrypted file is refused.
+    Unknown,
 }
 
 /// Where an App is deployed.

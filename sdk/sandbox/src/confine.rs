@@ -1,4 +1,4 @@
-//! The kernel's part: Landlock and the memory limit. Only Linux has them.
+//! The kernel's part: Landlock, seccomp and the memory limit. Only Linux has them.
 
 use std::path::Path;
 
@@ -51,12 +51,13 @@ mod kernel {
     use std::path::Path;
 
     use landlock::{
-        ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
+        ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, path_beneath_rules,
     };
     use pkgfn_sdk::{Error, Result, ResultExt};
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-    /// The first with rules for TCP. An older kernel enforces what it knows.
+    /// An older kernel enforces what it knows.
     const VERSION: ABI = ABI::V4;
     /// What a program needs to start.
     const SYSTEM: [&str; 7] =
@@ -75,10 +76,7 @@ mod kernel {
     ];
 
     pub fn restrict_thread(program: &Path, folder: &Path, network: bool) -> Result<()> {
-        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(VERSION))?;
-        if !network {
-            ruleset = ruleset.handle_access(AccessNet::from_all(VERSION))?;
-        }
+        let ruleset = Ruleset::default().handle_access(AccessFs::from_all(VERSION))?;
         let for_network = NETWORK.iter().filter(|_| network);
         let readable = SYSTEM.iter().chain(for_network).map(Path::new).chain([program]);
         let writable = AccessFs::from_all(VERSION) & !AccessFs::Execute;
@@ -88,10 +86,17 @@ mod kernel {
             .add_rules(path_beneath_rules([folder, Path::new("/dev/null")], writable))?
             .restrict_self()?;
         if status.ruleset == RulesetStatus::NotEnforced {
-            Err(Error::new("the kernel has no Landlock"))
-        } else {
-            Ok(())
+            return Err(Error::new("the kernel has no Landlock"));
         }
+        if network { Ok(()) } else { forbid_sockets() }
+    }
+
+    /// Landlock's own rules for the network need Linux 6.7, and leave UDP and Unix sockets open.
+    fn forbid_sockets() -> Result<()> {
+        let (calls, refuse) = ([(libc::SYS_socket, Vec::new())], SeccompAction::Errno(libc::EACCES.unsigned_abs()));
+        let filter =
+            SeccompFilter::new(calls.into(), SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
+        Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
     }
 
     /// Limits data and not address space, of which Go reserves far more than it uses.
@@ -114,5 +119,26 @@ mod kernel {
 
     pub fn limit_memory(_process: u32, _bytes: u64) -> Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, UdpSocket};
+
+    use super::*;
+
+    #[test]
+    fn without_the_network_no_kind_of_socket_opens() {
+        if !is_supported() {
+            return eprintln!("skipped: the kernel has no Landlock");
+        }
+        let opens = |network| {
+            let nothing = Path::new("/dev/null");
+            let attempt = || [TcpListener::bind("127.0.0.1:0").is_ok(), UdpSocket::bind("127.0.0.1:0").is_ok()];
+            on_own_thread(|| kernel::restrict_thread(nothing, nothing, network).map(|()| attempt())).unwrap()
+        };
+        assert_eq!(opens(false), [false; 2]);
+        assert_eq!(opens(true), [true; 2]);
     }
 }

@@ -8,7 +8,6 @@ mod confine;
 mod folder;
 mod policy;
 mod sandbox;
-mod values;
 
 pub use confine::is_supported;
 pub use folder::PrivateFolder;

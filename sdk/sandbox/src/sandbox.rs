@@ -1,34 +1,31 @@
 //! One call's private folder, and the programs that run in it.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
-use pkgfn_sdk::{Bytes, Context, Error, Result, ResultExt, Tree, ValuesFile, program};
-use tempfile::TempDir;
+use pkgfn_sdk::{Bytes, Context, Documents, Error, Result, ResultExt, Tree, ValuesFile, program};
 use tokio::process::Command;
 
-use crate::values::Values;
+use crate::folder::PrivateFolder;
 use crate::{Policy, confine};
 
-const PRIVATE: u32 = 0o700;
 /// Where the fetched files are. Programs run there, and everything else is beside it.
 const FETCHED: &str = "fetched";
 
 /// A folder with a call's files. It is removed when this is dropped, as it is on cancellation.
 pub struct Sandbox {
-    folder: TempDir,
+    folder: PrivateFolder,
     policy: Policy,
     context: Context,
-    values: Values,
+    /// Each values file's path from the fetched files, and the name that the user knows it by.
+    values: Vec<(String, String)>,
 }
 
 impl Sandbox {
     /// Makes the folder, and writes `tree` in it.
     pub async fn new(policy: Policy, context: &Context, tree: &Tree) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("pkgfn-").permissions(Permissions::from_mode(PRIVATE)).tempdir();
-        let folder = folder.context("creating a temporary folder")?;
-        let sandbox = Self { folder, policy, context: context.clone(), values: Values::default() };
+        let folder = PrivateFolder::new().context("creating a temporary folder")?;
+        let sandbox = Self { folder, policy, context: context.clone(), values: Vec::new() };
         let tree = tree.clone();
         let fill = move || {
             fs::create_dir(sandbox.home())?;
@@ -55,11 +52,16 @@ impl Sandbox {
     }
 
     /// Writes a values file as clean UTF-8, and returns its path from the fetched files. From then on, what a
-    /// program says names that file as the user does, and shows none of its values.
+    /// program says names that file as the user does.
     pub fn add_values(&mut self, file: &ValuesFile, extension: &str) -> Result<String> {
         let text = pkgfn_yaml::decode(&file.data).map_err(|error| Error::yaml(&file.name, error))?;
-        let name = self.values.add(&file.name, extension, &text)?;
+        // The programs' own syntax errors quote the file.
+        if matches!(extension, "yaml" | "json") {
+            Documents::parse(&file.name, text.as_bytes())?;
+        }
+        let name = format!("values/{}.{extension}", self.values.len());
         self.write(&name, text.as_bytes())?;
+        self.values.push((format!("../{name}"), file.name.clone()));
         Ok(format!("../{name}"))
     }
 
@@ -102,27 +104,14 @@ impl Sandbox {
         }
         let denied = self.policy.confined && finished.stderr.contains("permission denied");
         let fetched = format!("{}/{FETCHED}/", self.folder.path().display());
-        finished.stderr = self.values.conceal(&finished.stderr.replace(&fetched, ""));
+        let said = finished.stderr.replace(&fetched, "");
+        finished.stderr = self.values.iter().fold(said, |said, (path, name)| said.replace(path, name));
         if succeeded && !finished.stderr.trim().is_empty() {
             self.context.report.warn(finished.stderr.trim());
         }
         let help = "this server keeps a package to its own files, and off the network unless it has --allow-network";
         finished.success().map_err(|error| if denied { error.help(help) } else { error })
     }
-}
-
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        make_removable(&self.home());
-    }
-}
-
-/// cue leaves read-only folders in its cache.
-fn make_removable(folder: &Path) {
-    let _ = fs::set_permissions(folder, Permissions::from_mode(PRIVATE));
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.for_each(|entry| make_removable(&entry.path()));
 }
 
 fn is_out_of_memory(stderr: &str) -> bool {

@@ -74,34 +74,12 @@ def test_mistakes_are_explained(options, message):
         render(options)
 
 
-@pytest.mark.parametrize(
-    ("expression", "shown"),
-    [
-        ("_p.values.password", "<value>"),
-        ("_p.values.pin", "<value>"),
-        ("_p.documents[0].stringData.key", "<value>"),
-        ("_p.observed.live[0].data.key", "<value>"),
-        ("base64.decode(_p.observed.live[0].data.key)", "<value>"),
-        ("_p.observed.live[0].metadata.name", "login"),
-    ],
-)
-def test_values_and_secrets_stay_out_of_errors_and_prints(expression, shown):
-    def secret(**fields):
-        return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, **fields}
-
-    program = f'import base64\n_p = option("params")\n_said = "got " + str({expression})\nprint(_said)\n'
-    options = {"observe": {"live": {"apiVersion": "v1", "kind": "Secret", "name": "login"}}}
+def test_prints_and_errors_reach_the_host():
     logs = []
-    fields = {
-        "values": [("v.yml", b"{password: hunter2, pin: 4711, replicas: 5}")],
-        "documents": [secret(stringData={"key": "a long pass phrase"})],
-        "observed": [secret(data={"key": "c3dvcmRmaXNo"})],
-        "report": lambda log: logs.append(log["message"]),
-    }
-    render({**options, "inline": program + "items = []"}, **fields)
-    assert logs == [f"got {shown}"]
-    with pytest.raises(Failure, match=f"(?s)main.k:5.*got {shown}"):
-        render({**options, "inline": program + "assert False, _said"}, **fields)
+    render({"inline": 'print("got here")\nitems = []'}, report=lambda log: logs.append(log["message"]))
+    assert logs == ["got here"]
+    with pytest.raises(Failure, match="(?s)main.k:2.*went wrong"):
+        render({"inline": 'items = []\nassert False, "went wrong"'})
 
 
 def test_a_git_password_is_not_sent_over_plain_http(monkeypatch):

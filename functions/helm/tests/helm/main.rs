@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use pkgfn_fixture::{Folder, FunctionServer, Registry, program, run, skip, wait_until};
+use pkgfn_fixture::{Folder, FunctionServer, Process, Registry, program, run, search_path, skip, wait_until};
 use pkgfn_sdk::Tree;
 use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::proto::ClusterFacts;
@@ -133,11 +133,11 @@ async fn options_never_become_flags_or_leave_the_tree() {
 }
 
 #[tokio::test]
-async fn errors_name_the_file_and_show_no_value() {
+async fn errors_name_the_file_and_quote_no_broken_values() {
     let Some(server) = Helm::start(&[]) else { return };
     let failing = server.chart(json!({}), "\n{{ fail (printf \"weak: %s\" .Values.password) }}");
     let message = error(failing.clone().values("values.yml", "password: hunter2")).await;
-    assert!(message.contains("templates/only.yaml:2") && message.contains("weak: <value>"), "{message}");
+    assert!(message.contains("templates/only.yaml:2") && message.contains("weak: "), "{message}");
     let message = error(failing.values("values.yml", "a: 1\npassword: *hunter2")).await;
     assert!(message.contains("values.yml:2") && !message.contains("hunter2"), "{message}");
 }
@@ -184,4 +184,29 @@ async fn a_runaway_chart_fails_alone() {
     server.chart(json!({}), endless).timeout(Duration::from_secs(1)).render().await.unwrap_err();
     wait_until("the call's files to go", || !server.0.has_temporary_files());
     assert_eq!(first(&server.chart(json!({}), "a: 1")).await, json!({"a": 1}));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_next_server_removes_what_a_killed_one_left_and_nothing_of_a_live_one() {
+    let Some(mut server) = Helm::start(&[]) else { return };
+    let slow = "{{ range until 20000 }}{{ range until 20000 }}{{ end }}{{ end }}";
+    let trial = server.chart(json!({}), slow).values("values.yml", "password: hunter2");
+    let call = tokio::spawn(async move { trial.render().await.map(drop) });
+    let temporary = server.0.temporary.clone();
+    let has_values = || temporary.read_dir().unwrap().flatten().any(|it| it.path().join("values/0.yaml").exists());
+    let start_another = || {
+        let (folder, mut command) = (Folder::new(), Command::new(env!("CARGO_BIN_EXE_pkgfn-helm")));
+        command.arg(format!("--listen=unix:{}", folder.join("socket").display()));
+        let mut process = Process::spawn(command.env("PATH", search_path()).env("TMPDIR", &temporary));
+        process.wait_until("its socket", || folder.join("socket").exists());
+    };
+    wait_until("the values file", has_values);
+    start_another();
+    assert!(has_values());
+
+    server.0.process.kill();
+    call.abort();
+    assert!(has_values());
+    start_another();
+    assert!(!server.0.has_temporary_files());
 }

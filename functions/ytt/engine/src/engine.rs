@@ -8,7 +8,6 @@ use std::sync::atomic::AtomicBool;
 
 use pkgfn_starlark::{Result, STACK_SIZE, Thread};
 
-use crate::censor::Censor;
 use crate::folders::Folders;
 use crate::library::Library;
 use crate::package::Package;
@@ -76,10 +75,8 @@ impl Engine {
         let outcome = work(&mut thread, &library);
         let stands = !thread.shared_value_changed() || outcome.as_ref().is_err_and(|error| error.is_fatal());
         session.release();
-        let values = session.given_values.take();
-        let censor = Censor { package: &self.package, values: &values, limits: &self.options.limits, cancel };
-        self.printed = censor.text(&printed.take());
-        (outcome.map_err(|error| censor.error(error.into())), stands)
+        self.printed = printed.take();
+        (outcome.map_err(Error::from), stands)
     }
 }
 

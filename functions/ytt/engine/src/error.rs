@@ -12,7 +12,7 @@ const LONGEST_MESSAGE: usize = 16 << 10;
 /// Runaway recursion leaves thousands of calls, of which only the two ends tell anything.
 const TRACE_ENDS: usize = 6;
 
-/// Why a render failed. It quotes no line of a file, and no data value.
+/// Why a render failed. It quotes no line of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     /// All that is wrong; never empty.

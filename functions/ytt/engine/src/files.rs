@@ -12,14 +12,12 @@ pub struct File {
     pub path: String,
     /// Its bytes.
     pub content: Vec<u8>,
-    /// Whether the data values in it are kept out of error messages, as those of a values file always are.
-    pub confidential: bool,
 }
 
 impl File {
-    /// A file that is not confidential.
+    /// A file with this name and content.
     pub fn new(path: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
-        Self { path: path.into(), content: content.into(), confidential: false }
+        Self { path: path.into(), content: content.into() }
     }
 }
 

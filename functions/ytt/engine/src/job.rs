@@ -46,7 +46,7 @@ pub struct Job {
 pub struct Outcome {
     /// The YAML text, or why there is none.
     pub result: Result<String, Error>,
-    /// What templates wrote with `print`, with data values hidden.
+    /// What templates wrote with `print`.
     pub printed: String,
 }
 

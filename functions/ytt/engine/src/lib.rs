@@ -8,7 +8,6 @@
 
 mod arguments;
 mod assertion;
-mod censor;
 mod engine;
 mod error;
 mod files;

@@ -58,8 +58,6 @@ impl Library {
         given.values.sort_by_key(|layer| layer.late && layer.has_arrived());
         let layers = self.layers(thread, VALUES)?.into_iter().chain(given.values);
         let (own, values): (Vec<_>, _) = layers.partition(Layer::has_arrived);
-        let all = own.iter().chain(&values).map(|layer| layer.document.value.clone());
-        self.session.given_values.borrow_mut().extend(all);
 
         let mut problems = Problems::default();
         let mut merged = schema.as_ref().map(|schema| schema.default_item(&Node::Null));

@@ -58,7 +58,6 @@ fn answer(engine: &mut Engine, call: &Call, cancel: &Arc<AtomicBool>) -> Result<
             given.values.push(Layer::direct(document("values", &call.values)?, true));
         }
         let first = call.documents.iter().map(|json| document("resource", json)).collect::<Result<Vec<_>, _>>()?;
-        library.session.given_values.borrow_mut().extend(first.iter().map(|document| document.value.clone()));
         let configured = library.configure(thread, given)?;
         let documents = library.evaluate(thread, configured, first)?.documents;
         let mut bytes = 0;

@@ -18,16 +18,14 @@ pub struct Session {
     pub modules: RefCell<HashMap<&'static str, Value>>,
     /// Whether a module runs once for all its loaders, and all files see one `data.values`.
     pub shares_modules: bool,
-    /// The data values that were given, to keep them out of errors.
-    pub given_values: RefCell<Vec<Node>>,
     /// Fragments that were changed to hold annotations, whose arguments may refer back to them.
     pub cyclic_fragments: RefCell<Vec<Value>>,
 }
 
 impl Session {
     pub fn new(package: Rc<Package>, shares_modules: bool) -> Self {
-        let (builders, modules, given_values, cyclic_fragments) = Default::default();
-        Self { package, builders, modules, shares_modules, given_values, cyclic_fragments }
+        let (builders, modules, cyclic_fragments) = Default::default();
+        Self { package, builders, modules, shares_modules, cyclic_fragments }
     }
 
     /// Breaks the reference cycles that the interpreter does not know of.

@@ -48,7 +48,7 @@ async fn links_within_the_tree_are_followed() {
     let mut tree = Tree::default();
     tree.add_file("shared/a.yml", "linked").unwrap();
     tree.insert("config/a.yml", Entry::Link("../shared/a.yml".into())).unwrap();
-    tree.insert("config/dangling.yml", Entry::Link("nothing".into())).unwrap();
+    tree.insert("config/NOTES.md", Entry::Link("nothing".into())).unwrap();
     assert_eq!(output(trial(json!({"paths": ["config"]})).tree(tree)).await, "linked\n");
 }
 
@@ -105,24 +105,6 @@ async fn each_value_problem_has_its_own_place() {
     let error = step.values("v.yml", "prot: 1\nhost: 2\n").render().await.unwrap_err();
     let places: Vec<_> = error.problems().iter().map(|problem| (problem.file.as_str(), problem.line)).collect();
     assert_eq!(places, [("v.yml", 2), ("v.yml", 1)]);
-}
-
-#[tokio::test]
-async fn values_stay_out_of_errors_and_prints_wherever_they_come_from() {
-    let template = "#@ load('@ytt:data', 'data')\n#@ print(data.values.key)\n#@ fail('bad ' + data.values.key)\n";
-    let inline = json!({"inline": {"pathsFrom": [{"secretRef": {"name": "s"}}]}});
-    let mut replacing = inline.clone();
-    replacing["inline"]["paths"] = json!({"key.txt": "placeholder"});
-    replacing["valuesFrom"] = json!([{"path": "v.yml"}]);
-    for step in [
-        trial(replacing).file("v.yml", "key: hunter2").secret("s", &[("key.txt", "hunter2")]),
-        trial(json!({"valuesFrom": [{"path": "v.yml"}]})).file("v.yml", "key: hunter2"),
-        trial(inline).secret("s", &[("v.yml", "#@data/values\n---\nkey: hunter2")]),
-    ] {
-        let step = step.file("t.yml", template);
-        assert!(error(step.clone()).await.contains("bad <redacted>"));
-        assert_eq!(step.logs(), ["<redacted>"]);
-    }
 }
 
 #[tokio::test]

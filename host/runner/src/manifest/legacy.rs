@@ -2,10 +2,12 @@
 //! No other part of the runner names a function.
 
 pub mod carrier;
+mod inputs;
 pub(super) mod plain;
 
 use std::collections::BTreeMap;
 
+pub(crate) use inputs::{DECRYPTS, Reads, holds_values, own_values, reads};
 use pkgfn_sdk::Stage;
 use serde_json::{Map, Value, json};
 

@@ -229,7 +229,7 @@ impl<'a> Run<'a> {
             }
         };
         let host = StepHost { listener: &listener, ..StepHost::new(self.pipeline, ready) };
-        let deployed = ready.function.client.deploy(self.method, input, ready.timeout(), &host).await?;
+        let deployed = host.deploy(self.method, input).await?;
         if deployed.yaml.is_some() && position != Position::BeforeApply {
             return Err(Error::new("the step changed the documents, which only a step before the applier can do"));
         }

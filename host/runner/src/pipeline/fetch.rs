@@ -11,6 +11,7 @@ impl Pipeline<'_> {
         let mut tree = Tree::default();
         for ready in self.stage(Stage::Fetch).take(last.unwrap_or(usize::MAX)) {
             let work = async {
+                self.secrets.enter(ready.step, &ready.input);
                 let host = StepHost::new(self, ready);
                 let fetched = ready.function.client.fetch(ready.input.clone(), ready.timeout(), &host).await?;
                 self.progress.update(ready.step, Update::Fetched(&fetched));

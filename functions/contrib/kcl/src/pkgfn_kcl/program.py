@@ -9,8 +9,6 @@ from typing import Any
 
 from pkgfn_sdk import Failure, Request, clean_path
 
-from .conceal import conceal
-
 WORKER = Path(__file__).with_name("worker.py")
 
 
@@ -35,10 +33,10 @@ def run(request: Request, folder: Path, params: dict[str, Any]) -> list[Any]:
     if finished.returncode:
         raise Failure(f"KCL ended with status {finished.returncode}", help="it may have run out of memory or stack")
     result = json.loads(finished.stdout.splitlines()[-1])
-    for line in conceal(request, params, result.get("log", "")).splitlines()[:1000]:
+    for line in result.get("log", "").splitlines()[:1000]:
         request.info(line)
     if result.get("error"):
-        raise _failure(request, params, result["error"], source)
+        raise _failure(result["error"], source)
     output = json.loads(result["json"] or "{}")
     items = output.get("items") if isinstance(output, dict) else None
     if not isinstance(items, list):
@@ -52,8 +50,7 @@ def _has_hidden_key(value: Any) -> bool:
     return isinstance(value, list) and any(map(_has_hidden_key, value))
 
 
-def _failure(request: Request, params: dict[str, Any], text: str, source: Path) -> Failure:
+def _failure(text: str, source: Path) -> Failure:
     text = re.sub(r"\x1b\[[0-9;]*m", "", text).replace(f"{source}/", "").strip()
     place = re.search(r"--> (.+?):(\d+)", text)
-    text = conceal(request, params, text)
     return Failure(text, file=place[1], line=int(place[2])) if place else Failure(text)

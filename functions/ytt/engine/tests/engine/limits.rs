@@ -89,16 +89,6 @@ fn alias_bombs() {
 }
 
 #[test]
-fn a_message_that_is_too_costly_to_search_is_hidden_whole() {
-    let message = |lines: usize| {
-        let values = vec![File::new("v.yml", format!("key: |\n{}", "  hunter2\n".repeat(lines)))];
-        bounded(Job { values, ..job("#@ fail('x' * 15000)") }).run().unwrap_err().problems.remove(0).message
-    };
-    assert!(message(5).contains("xxxx"));
-    assert_eq!(message(5000), "<redacted>");
-}
-
-#[test]
 fn cancelling_stops_the_work() {
     let (cancel, (sender, outcome)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
     let mut job = Job { cancel: Some(cancel.clone()), ..job("#@ while True:\n#@ end") };
