@@ -1,6 +1,7 @@
 //! Runs the built binaries as users do. One test binary, so that all modules share one cluster.
 
 mod authoring;
+mod bare_packages;
 mod bridge;
 mod ciphertext;
 mod compile;

@@ -1,5 +1,6 @@
 //! Turns the arguments that all package commands share into Apps that are ready to run.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -110,18 +111,28 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let items = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut items = items.with_context(|| format!("reading {}", path.display()))?;
-    items.sort_by_key(fs::DirEntry::file_name);
     let mut files = Vec::new();
-    for item in items.iter().filter(|item| !item.file_name().as_encoded_bytes().starts_with(b".")) {
-        if item.file_type()?.is_dir() {
-            files.extend(files_under(&item.path())?);
-        } else if item.path().extension().is_some_and(|end| end == "yml" || end == "yaml" || end == "json") {
-            files.push(item.path());
+    add_files(path, &mut HashSet::new(), &mut files)?;
+    Ok(files)
+}
+
+/// Follows links, and reads each folder once.
+fn add_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
+    let reading = || format!("reading {}", folder.display());
+    if !seen.insert(folder.canonicalize().with_context(reading)?) {
+        return Ok(());
+    }
+    let mut items = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>).with_context(reading)?;
+    items.sort_by_key(fs::DirEntry::file_name);
+    let shown = items.iter().filter(|item| !item.file_name().as_encoded_bytes().starts_with(b"."));
+    for path in shown.map(fs::DirEntry::path) {
+        if path.is_dir() {
+            add_files(&path, seen, files)?;
+        } else if path.extension().is_some_and(|end| end == "yml" || end == "yaml" || end == "json") {
+            files.push(path);
         }
     }
-    Ok(files)
+    Ok(())
 }
 
 pub fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {

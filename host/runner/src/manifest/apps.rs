@@ -32,11 +32,19 @@ impl Manifests {
             apps.push((from_install(install, self.package_for(install)?, namespace)?, &install.origin));
         }
         if apps.is_empty() {
+            // Without its PackageInstall, a Package would be deployed under another name and with no values.
+            let misspelt = self.misspelt(|kind| kind == "PackageInstall", "this document is no PackageInstall");
+            if let Some(error) = misspelt.filter(|_| !self.packages.is_empty()) {
+                return Err(error);
+            }
             for package in &self.packages {
                 // A Package's namespace says where it is offered, so it gives way.
                 let own = given(&package.manifest.metadata.namespace);
-                let name = package.manifest.spec.ref_name.split('.').next().unwrap_or_default();
-                let app = from_package(package, name, chosen.or(own.as_deref()).unwrap_or(fallback).into())?;
+                let ref_name = &package.manifest.spec.ref_name;
+                let name = ref_name.split('.').next().unwrap_or_default();
+                let mut app = from_package(package, name, chosen.or(own.as_deref()).unwrap_or(fallback).into())?;
+                // Other Packages get that name too, so the applier must tell them apart.
+                app.metadata.annotations.insert("pkgfn.carvel.dev/bare-package".into(), ref_name.clone());
                 apps.push((app, &package.origin));
             }
         }
@@ -48,7 +56,8 @@ impl Manifests {
             return Err(origin.place(error.help("pass one, or add a PackageInstall that selects a version")));
         }
         if apps.is_empty() {
-            return Err(self.nothing_to_run());
+            let message = "the files have no App, Package or PackageInstall";
+            return Err(self.misspelt(|_| true, message).unwrap_or_else(|| Error::new(message)));
         }
         Ok(apps.into_iter().map(|(app, _)| app).collect())
     }
@@ -69,18 +78,14 @@ impl Manifests {
         selected.ok_or_else(|| place(Error::new(format!("no Package has the version `{version}`"))))
     }
 
-    fn nothing_to_run(&self) -> Error {
-        let error = Error::new("the files have no App, Package or PackageInstall");
-        let misspelt = self.others.iter().find_map(|origin| {
+    /// An error at the first document that was passed over, and that comes close to a kind that `counts`.
+    fn misspelt(&self, counts: fn(&str) -> bool, message: &str) -> Option<Error> {
+        self.others.iter().find_map(|origin| {
             let kind = pkgfn_sdk::did_you_mean(origin.value()["kind"].as_str()?, KINDS.map(|(kind, _)| kind))?;
-            let (_, versions) = KINDS.iter().find(|(known, _)| *known == kind)?;
-            Some(
-                origin
-                    .join("/kind")
-                    .place(error.clone().help(format_args!("did you mean `{kind}` of `{}`?", versions[0]))),
-            )
-        });
-        misspelt.unwrap_or(error)
+            let (_, versions) = KINDS.iter().find(|(known, _)| *known == kind && counts(kind))?;
+            let error = Error::new(message).help(format_args!("did you mean `{kind}` of `{}`?", versions[0]));
+            Some(origin.join("/kind").place(error))
+        })
     }
 }
 
