@@ -2,12 +2,14 @@
 
 import os
 import sys
+from contextvars import copy_context
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from grpc_tools import protoc
 from pkgfn_sdk import Failure, File, Function, Link, Request, dump_documents, load_documents, write_tree
+from pkgfn_sdk.documents import alias_bytes
 from pkgfn_sdk.proto import message
 from pkgfn_sdk.services import Services
 from pkgfn_sdk.slots import Slots
@@ -50,6 +52,19 @@ def test_bad_yaml_is_a_failure_that_quotes_nothing(text):
         load_documents(text, "values.yml")
     assert caught.value.problems[0]["file"] == "values.yml"
     assert "hunter2" not in str(caught.value.problems)
+
+
+def test_aliases_are_bounded_for_a_whole_call():
+    text = b"a: &a %s\nb: [%s]" % (b"x" * 100_000, b"*a, " * 500)
+
+    def call(texts):
+        alias_bytes.set(0)
+        return [load_documents(text, "a") for _ in range(texts)]
+
+    for _ in range(2):
+        assert len(copy_context().run(call, 2)) == 2
+    with pytest.raises(Failure):
+        copy_context().run(call, 3)
 
 
 def test_a_tenant_leaves_slots_for_the_others():

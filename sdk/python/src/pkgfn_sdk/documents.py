@@ -1,6 +1,7 @@
 """YAML as Kubernetes tools read and write it, which is not quite as PyYAML does."""
 
 import re
+from contextvars import ContextVar
 from typing import Any
 
 import yaml
@@ -9,6 +10,11 @@ from .errors import Failure
 
 _TAG = "tag:yaml.org,2002:"
 _MAX_NODES = 20_000_000
+_MAX_ALIAS_BYTES = 128 << 20
+#: What a node that an alias repeats counts as, beside its text.
+_NODE_BYTES = 128
+#: What the aliases of the running call have expanded to so far. Outside a call, each text counts alone.
+alias_bytes: ContextVar[int | None] = ContextVar("alias_bytes", default=None)
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"y|Y|yes|Yes|YES|n|N|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
@@ -61,20 +67,24 @@ def _check_size(text: bytes, name: str) -> None:
     """Refuses deep nesting, which overflows libyaml's stack, and aliases that loop or multiply without bound."""
     sizes: dict[str | None, int] = {}
     unfinished: list[tuple[str | None, int]] = []
-    total = 0
-    for event in yaml.parse(text, _Loader):
+    total, repeated = 0, alias_bytes.get() or 0
+    for count, event in enumerate(yaml.parse(text, _Loader)):
+        size = _NODE_BYTES
         if isinstance(event, yaml.CollectionStartEvent):
             unfinished.append((event.anchor, total))
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = unfinished.pop()
             sizes[anchor] = total - start
         elif isinstance(event, yaml.AliasEvent):
-            total += sizes.get(event.anchor, _MAX_NODES)
+            size = sizes.get(event.anchor, _MAX_ALIAS_BYTES + 1)
+            repeated += size
         elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1
-        total += 1
-        if total > _MAX_NODES or len(unfinished) > 200:
+            size = sizes[event.anchor] = _NODE_BYTES + len(event.value)
+        total += size
+        if count > _MAX_NODES or repeated > _MAX_ALIAS_BYTES or len(unfinished) > 200:
             raise Failure("this YAML is too deep, or its aliases are unknown or too large", file=name)
+    if alias_bytes.get() is not None:
+        alias_bytes.set(repeated)
 
 
 def dump_documents(documents: list[Any]) -> bytes:

@@ -16,10 +16,13 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from .function import Function
+from .process import raise_open_files, release_memory
 from .services import Services, log
 
 #: Threads beyond --max-calls, so that health checks and refusals are answered under load.
 SPARE_THREADS = 8
+#: How often a server that has had calls gives free memory back.
+RELEASE_SECONDS = 4
 
 
 def serve(function: Function) -> None:
@@ -29,7 +32,9 @@ def serve(function: Function) -> None:
         print(json.dumps(function.describe(), indent=2))
         return
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    handlers = Services(function, flags.max_calls, flags.max_call_seconds).handlers()
+    raise_open_files()
+    services = Services(function, flags.max_calls, flags.max_call_seconds)
+    handlers = services.handlers()
     threads = ThreadPoolExecutor(flags.max_calls + SPARE_THREADS)
     # Without this option a second server on the same port would share its calls.
     server = grpc.server(threads, handlers=list(handlers.values()), options=[("grpc.so_reuseport", 0)])
@@ -45,7 +50,13 @@ def serve(function: Function) -> None:
         signal.signal(number, lambda *_: stop.set())
     server.start()
     log.info("%s is listening on %s", function.name, flags.listen)
-    stop.wait()
+    was_used = False
+    while not stop.wait(RELEASE_SECONDS):
+        # A call's result is still being sent when its slot is free, so a second round follows.
+        is_used = services.slots.were_used()
+        if is_used or was_used:
+            release_memory()
+        was_used = is_used
     checks.enter_graceful_shutdown()
     server.stop(flags.grace_seconds).wait()
 

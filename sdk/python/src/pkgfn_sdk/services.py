@@ -7,12 +7,14 @@ import logging
 import queue
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import grpc
 
+from .documents import alias_bytes
 from .errors import Failure
 from .function import METHODS, Function
 from .proto import PACKAGE, message
@@ -100,6 +102,7 @@ class Services:
 
     def _run(self, method: str, request: Request) -> list[Part]:
         """The result's parts, with the one outcome last. The slot is held until the handler really ends."""
+        alias_bytes.set(0)
         try:
             request.options = self.function.read_options(request.call.options)
             parts = list(result_parts(getattr(self.function, method)(request)))
@@ -107,9 +110,10 @@ class Services:
             parts = [{"observe": {"queries": [dataclasses.asdict(query) for query in wanted.queries]}}]
         except Failure as failure:
             parts = [{"failure": {"problems": failure.problems}}]
-        except BaseException:
-            # Its text may hold the request's data, so it stays in the server's own log.
-            log.exception("%s crashed", request.call.step)
+        except BaseException as error:  # noqa: BLE001
+            # Its text may hold the request's data, so the log has only its type and place.
+            place = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s crashed with %s\n%s", request.call.step, type(error).__name__, place)
             parts = [{"failure": {"problems": CRASHED.problems}}]
         finally:
             self.slots.release(request.call.app.namespace)

@@ -11,6 +11,7 @@ class Slots:
         self._count = count
         self._held: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._were_used = False
 
     def take(self, tenant: str) -> bool:
         """A tenant gets a slot only while it holds fewer than are free, so at most half of what others leave."""
@@ -24,3 +25,10 @@ class Slots:
         """Gives one back."""
         with self._lock:
             self._held -= Counter([tenant])
+            self._were_used = True
+
+    def were_used(self) -> bool:
+        """Whether a call has ended since this was last asked."""
+        with self._lock:
+            answer, self._were_used = self._were_used, False
+            return answer
