@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, error::Error, fs, io};
 
-const SOURCES: [&str; 13] = [
+const SOURCES: [&str; 14] = [
     "Cargo.lock",
     "Cargo.toml",
     "LICENSE",
@@ -11,6 +11,7 @@ const SOURCES: [&str; 13] = [
     "proto/build.rs",
     "proto/pkgfn",
     "proto/src",
+    "sdk/memory",
     "sdk/python/README.md",
     "sdk/python/pyproject.toml",
     "sdk/python/src/pkgfn_sdk",

@@ -62,6 +62,9 @@ spec:
         - name: KAPPCTRL_SYSTEM_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        - name: PKGFN_MEMORY_LIMIT_MIB
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory, divisor: 1Mi}
         ports:
         - {name: pkgfn-metrics, containerPort: 9464, protocol: TCP}
         livenessProbe:

@@ -15,7 +15,7 @@ pub struct LimitFlags {
     /// Units of work, about one for each Starlark operation
     #[arg(long, env = "PKGFN_YTT_MAX_STEPS", default_value_t = Limits::default().steps)]
     max_steps: u64,
-    /// Wall-clock time; with 0, only the step's timeout applies
+    /// Processor time of the render itself, whatever else the server does; with 0, only the step's timeout applies
     #[arg(long, env = "PKGFN_YTT_MAX_SECONDS", default_value_t = TIME_LIMIT.as_secs())]
     max_seconds: u64,
     /// Memory for values and YAML trees, and again for the input files

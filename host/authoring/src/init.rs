@@ -11,7 +11,8 @@ use pkgfn_sdk::{Bytes, Error, Result, Tree};
 use sdk::Sdk;
 
 /// Cargo refuses these as a program's name, or has a package of the same name in the project.
-const TAKEN_IN_RUST: [&str; 7] = ["build", "deps", "examples", "incremental", "pkgfn-proto", "pkgfn-sdk", "pkgfn-yaml"];
+const TAKEN_IN_RUST: [&str; 8] =
+    ["build", "deps", "examples", "incremental", "pkgfn-memory", "pkgfn-proto", "pkgfn-sdk", "pkgfn-yaml"];
 
 /// What project to make.
 #[derive(Args)]

@@ -31,6 +31,9 @@ pub struct HostArguments {
     /// How long one reconcile repeats the deploy stage for steps that have not finished their work
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     settle_timeout: Duration,
+    /// The memory limit that embedded functions keep to, if that is less than the cgroup's
+    #[arg(long, env = "PKGFN_MEMORY_LIMIT_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    memory_limit_mib: Option<u32>,
     /// The least level to log: error, warn, info or debug
     #[arg(long, env = "PKGFN_LOG", default_value = "info", value_name = "LEVEL")]
     log: tracing::Level,
@@ -54,6 +57,7 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
         return Err(Error::new("the host listens only on a socket").help("pass --listen unix:PATH"));
     };
     tracing_subscriber::fmt().with_max_level(arguments.log).with_target(false).with_writer(std::io::stderr).init();
+    pkgfn_sdk::share_process(arguments.memory_limit_mib);
     let stop = pkgfn_sdk::stop_signal()?;
     pkgfn_sandbox::PrivateFolder::sweep();
     let login = match &arguments.kubeconfig {

@@ -27,10 +27,6 @@ use clap::Parser;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use tokio::runtime::Builder;
 
-/// Templating allocates many small nodes, which the system's allocator is slow at.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() {
     pages::choose();
     let status = if run_as_named() == ExitCode::SUCCESS { 0 } else { 1 };

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use bytes::Bytes;
+use pkgfn_memory::{Account, Reservation};
 use pkgfn_proto::{Call, ClusterFacts, Log, Observation, Reference, log::Level, reference::Kind};
 
 use crate::{App, Change, ConfigMapRef, Document, Error, Network, Query, Resource, Result, SecretRef, capability};
@@ -20,6 +21,7 @@ pub struct Context {
     /// When the call runs out of time.
     pub deadline: Instant,
     pub(crate) sent: Arc<Sent>,
+    pub(crate) account: Account,
 }
 
 /// What the host sent.
@@ -102,14 +104,36 @@ impl Context {
             error.wanted = wanted;
             return Err(error);
         }
-        let parse = |seen: &Observation| Ok(Document(serde_json::from_slice(&seen.object)?));
+        let parse = |seen: &Observation| {
+            self.reserve_blocking(pkgfn_memory::parsed_size(&seen.object))?.keep();
+            Ok(Document(serde_json::from_slice(&seen.object)?))
+        };
         queries.iter().map(|query| answers(query).filter(|seen| !seen.object.is_empty()).map(parse).collect()).collect()
+    }
+
+    /// Takes `bytes` of the server's memory, for as long as the result lives. It waits while other calls have them, and
+    /// fails if one call may never have that much.
+    ///
+    /// Call it before a large allocation of your own. The request, parsed YAML, files that are read from a tree, and
+    /// programs are counted already, in the function's future and in [`Context::blocking`].
+    pub async fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        let mut reservation = Reservation::of(&self.account);
+        reservation.add(bytes).await?;
+        Ok(reservation)
+    }
+
+    /// Like [`Context::reserve`], inside [`Context::blocking`].
+    pub fn reserve_blocking(&self, bytes: usize) -> Result<Reservation> {
+        let mut reservation = Reservation::of(&self.account);
+        reservation.add_blocking(bytes)?;
+        Ok(reservation)
     }
 
     /// Runs blocking or CPU-heavy work on a thread of its own, so that other calls go on. Long work should poll
     /// [`Context::cancellation`].
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        match tokio::task::spawn_blocking(work).await {
+        let account = self.account.clone();
+        match tokio::task::spawn_blocking(move || account.enter(work)).await {
             Ok(result) => result,
             Err(error) => match error.try_into_panic() {
                 Ok(panic) => std::panic::resume_unwind(panic),

@@ -11,6 +11,7 @@ mod error;
 mod function;
 pub mod options;
 mod pages;
+mod process;
 pub mod program;
 mod server;
 mod stage;
@@ -26,8 +27,10 @@ pub use error::{Error, Result, ResultExt, did_you_mean};
 pub use function::{Function, Info, capability};
 pub use options::{ConfigMapRef, Inline, SecretRef, ValuesFile, ValuesSource};
 pub use pages::allow_huge_pages;
+pub use pkgfn_memory::{Reservation, parsed_size};
 /// The protocol's messages.
 pub use pkgfn_proto as proto;
+pub use process::share_process;
 pub use proto::{App, Change, ClusterAccess, Condition, Network, Query, Resource, ResourceId, Stage, Target};
 pub use server::{
     Listen, ServerFlags, bind_socket, serve, serve_deploy, serve_fetch, serve_template, serve_until, serve_with,

@@ -1,5 +1,7 @@
 //! Runs a real program, such as git or helm, for one call.
 
+mod memory;
+
 use std::ffi::OsStr;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -7,6 +9,7 @@ use std::process::{ExitStatus, Stdio};
 use std::{env, fs};
 
 use bytes::Bytes;
+use pkgfn_memory::Reservation;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
@@ -18,6 +21,7 @@ use crate::{Error, Result, ResultExt};
 pub const NESTED_VARIABLE: &str = "PKGFN_NESTED";
 
 const MAX_STDERR_BYTES: usize = 64 << 10;
+const STDOUT_PIECE: u64 = 256 << 10;
 
 /// Finds a program on `PATH`, passing over pkgfn's bridge, which answers to the same names.
 pub fn find(name: &str) -> Result<PathBuf> {
@@ -97,10 +101,10 @@ impl Running {
         self.child.id()
     }
 
-    /// Gives the program its input, and waits for its end.
+    /// Gives the program its input, and waits for its end. Its memory counts against the call's.
     pub async fn finish(self, stdin: &[u8]) -> Result<Finished> {
         let Self { name, mut child, group } = self;
-        let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (input, mut output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let write = async {
             if let Some(mut input) = input {
                 // A program need not read its input; its exit status tells how it went.
@@ -109,10 +113,18 @@ impl Running {
             Ok(())
         };
         let stdout = async {
-            let (kept, _) = read_up_to(output, MAX_STREAM_BYTES + 1).await?;
-            if kept.len() > MAX_STREAM_BYTES {
-                return Err(Error::new(format!("{name} printed more than {} MiB", MAX_STREAM_BYTES >> 20)));
+            let (mut kept, mut room) = (Vec::new(), Reservation::current());
+            while let Some(output) = &mut output
+                && output.take(STDOUT_PIECE).read_to_end(&mut kept).await? > 0
+            {
+                if kept.len() > MAX_STREAM_BYTES {
+                    return Err(Error::new(format!("{name} printed more than {} MiB", MAX_STREAM_BYTES >> 20)));
+                }
+                // The buffer doubles as it grows.
+                room.cover(2 * kept.len()).await?;
             }
+            room.shrink(kept.capacity());
+            room.keep();
             Ok(kept)
         };
         let stderr = async {
@@ -123,7 +135,10 @@ impl Running {
             Ok(String::from_utf8_lossy(&kept).into_owned())
         };
         let wait = async {
-            let status = child.wait().await;
+            let status = tokio::select! {
+                status = child.wait() => status,
+                refused = memory::follow(group.0) => return Err(Error::new(refused).context(&name)),
+            };
             // A child left behind would hold the pipes open.
             drop(group);
             Ok(status?)

@@ -2,6 +2,7 @@
 
 mod call;
 mod listen;
+mod memory;
 mod services;
 mod slots;
 
@@ -16,7 +17,7 @@ pub(crate) use services::Services;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic_health::ServingStatus;
 
-use crate::{Deploy, Fetch, Function, Render, Result, ResultExt};
+use crate::{Deploy, Fetch, Function, Render, Result, ResultExt, process};
 
 /// The flags that every function server takes.
 #[derive(Args, Clone, Debug)]
@@ -34,6 +35,9 @@ pub struct ServerFlags {
     /// How many calls run at once, at most half of them for one namespace; more are told to retry
     #[arg(long, env = "PKGFN_MAX_CALLS", default_value_t = 32, value_name = "COUNT")]
     pub max_calls: u16,
+    /// The server's memory limit, if that is less than its cgroup's; calls wait or are refused before they would pass it
+    #[arg(long, env = "PKGFN_MEMORY_LIMIT_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub memory_limit_mib: Option<u32>,
     /// The longest that a call may take, whatever its own deadline
     #[arg(long, env = "PKGFN_MAX_CALL_SECONDS", default_value_t = 3600, value_name = "SECONDS")]
     pub max_call_seconds: u32,
@@ -53,6 +57,7 @@ impl ServerFlags {
             tls_dir: None,
             insecure: false,
             max_calls: 32,
+            memory_limit_mib: None,
             max_call_seconds: 3600,
             grace_seconds: 25,
             log: tracing::Level::INFO,
@@ -98,15 +103,21 @@ pub fn serve(function: Function) -> ExitCode {
 /// Like [`serve`], for a function with flags of its own. `build` runs inside the Tokio runtime.
 pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCode {
     crate::allow_huge_pages(false);
+    process::configure_allocator();
     let matches = Command::<A>::command().about("A pkgfn function server").long_about(None).get_matches();
     let command = Command::<A>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     tracing_subscriber::fmt().with_max_level(command.server.log).with_target(false).with_writer(std::io::stderr).init();
+    // A panic's text can quote a request.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!("panicked at {}", panic.location().map(ToString::to_string).unwrap_or_default());
+    }));
     let run = async {
         let function = build(command.own)?;
         if command.describe {
             println!("{:#}", crate::client::Description::new(function.describe())?.to_json());
             return Ok(());
         }
+        process::look_after();
         serve_until(function, &command.server, stop_signal()?).await
     };
     let result = tokio::runtime::Runtime::new().context("starting the runtime").and_then(|runtime| {
@@ -144,11 +155,13 @@ pub async fn serve_until(function: Function, flags: &ServerFlags, stop: impl Fut
             .with_service_name(services::service_name(stage))
             .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
     };
-    let routes = Services::new(function, flags.max_calls.into(), Duration::from_secs(flags.max_call_seconds.into()))
-        .routes()
-        .add_service(health_service)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+    let max_call_time = Duration::from_secs(flags.max_call_seconds.into());
+    let routes =
+        Services::new(function, flags.max_calls.into(), max_call_time, process::budget(flags.memory_limit_mib))
+            .routes()
+            .add_service(health_service)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
     let stop = async {
         stop.await;
         tracing::info!("stopping");

@@ -13,6 +13,7 @@ use std::ops::Bound;
 use bytes::Bytes;
 pub use content::{Content, Spool};
 pub use files::is_within;
+pub(crate) use content::{MEMORY_BUDGET, is_temporary_folder_in_memory};
 
 use crate::{Error, Result};
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Number, Value};
 
+use crate::footprint::Footprint;
 pub use crate::go_json::go_json;
 use crate::key_order::sort_naturally;
 pub use crate::located::{Located, parse_located};
@@ -10,8 +11,29 @@ use crate::{Emitter, Error, Event, ReadOptions, Reader, Scalar, decode, format_f
 /// Reads every document that is not empty or null. Keys become strings, and of two equal keys the later wins.
 pub fn parse_all(bytes: &[u8]) -> Result<Vec<Value>, Error> {
     read(&decode(bytes)?, ReadOptions::default(), |reader| {
-        let mut builder = Builder { reader, observer: () };
-        std::iter::from_fn(|| builder.document().transpose()).collect()
+        let mut builder = Builder::new(reader, ());
+        let documents = std::iter::from_fn(|| builder.document().transpose()).collect::<Result<_, _>>()?;
+        builder.finish();
+        Ok(documents)
+    })
+}
+
+/// Like [`parse_all`], for a stream that is too large to have whole. Each document goes through `document` as soon as it
+/// is built, and before that each element of its top-level `items` goes through `item`. Both may be called again from
+/// the start. What `document` returns is not counted against the call's memory.
+pub fn parse_each<T>(
+    bytes: &[u8],
+    mut item: impl FnMut(Value) -> Value,
+    mut document: impl FnMut(Value) -> T,
+) -> Result<Vec<T>, Error> {
+    read(&decode(bytes)?, ReadOptions::default(), |reader| {
+        let mut builder = Builder { each_item: Some(&mut item), ..Builder::new(reader, ()) };
+        let mut documents = Vec::new();
+        while let Some(value) = builder.document()? {
+            documents.push(document(value));
+            builder.footprint.bytes = 0;
+        }
+        Ok(documents)
     })
 }
 
@@ -29,14 +51,36 @@ pub(crate) trait Observer {
 impl Observer for () {}
 
 pub(crate) struct Builder<'r, 'a, O> {
-    pub reader: &'r mut Reader<'a>,
+    reader: &'r mut Reader<'a>,
     pub observer: O,
+    /// The members of all open collections, so that each gets one allocation of the right size.
+    items: Vec<Value>,
+    entries: Vec<(String, Value)>,
+    footprint: Footprint,
+    each_item: Option<&'r mut dyn FnMut(Value) -> Value>,
 }
 
-impl<'a, O: Observer> Builder<'_, 'a, O> {
+impl<'r, 'a, O: Observer> Builder<'r, 'a, O> {
+    pub fn new(reader: &'r mut Reader<'a>, observer: O) -> Self {
+        Self { reader, observer, items: Vec::new(), entries: Vec::new(), footprint: Footprint::new(), each_item: None }
+    }
+
+    /// Counts the documents against the call until it ends.
+    pub fn finish(self) {
+        self.footprint.keep();
+    }
+
+    #[inline]
+    fn read(&mut self) -> Result<Event<'a>, Error> {
+        let event = self.reader.read()?;
+        let open = 2 * (size_of_val(self.items.as_slice()) + size_of_val(self.entries.as_slice()));
+        self.footprint.add(&event, open).map_err(|refused| Error::at(self.reader.line(), refused.to_string()))?;
+        Ok(event)
+    }
+
     pub fn document(&mut self) -> Result<Option<Value>, Error> {
-        while self.reader.read()? != Event::End {
-            let event = self.reader.read()?;
+        while self.read()? != Event::End {
+            let event = self.read()?;
             self.observer.root(self.reader.line());
             match self.node(event)? {
                 Value::Null => {}
@@ -62,30 +106,53 @@ impl<'a, O: Observer> Builder<'_, 'a, O> {
     }
 
     fn sequence(&mut self) -> Result<Value, Error> {
-        let mut items = Vec::new();
+        let start = self.items.len();
         loop {
-            match self.reader.read()? {
-                Event::End => return Ok(Value::Array(items)),
-                event => items.push(self.child(&items.len(), self.reader.line(), event)?),
+            match self.read()? {
+                Event::End => return Ok(Value::Array(self.items.drain(start..).collect())),
+                event => {
+                    let item = self.child(&(self.items.len() - start), self.reader.line(), event)?;
+                    self.items.push(item);
+                }
             }
         }
     }
 
-    fn map(&mut self) -> Result<Value, Error> {
-        let mut map = Map::new();
+    /// A sequence whose items are each replaced by what `each_item` makes of them.
+    fn replaced_items(&mut self) -> Result<Value, Error> {
+        let mut items = Vec::new();
         loop {
-            let key = match self.reader.read()? {
-                Event::End => return Ok(Value::Object(map)),
+            let before = self.footprint.bytes;
+            let item = match self.read()? {
+                Event::End => return Ok(Value::Array(items)),
+                event => self.node(event)?,
+            };
+            let item = if let Some(each_item) = &mut self.each_item { each_item(item) } else { item };
+            if !item.is_object() && !item.is_array() {
+                self.footprint.bytes = before + 2 * size_of::<Value>() + item.as_str().map_or(0, str::len);
+            }
+            items.push(item);
+        }
+    }
+
+    fn map(&mut self) -> Result<Value, Error> {
+        let start = self.entries.len();
+        loop {
+            let key = match self.read()? {
+                Event::End => return Ok(Value::Object(self.entries.drain(start..).collect())),
                 Event::Scalar(Scalar::Merge) => None,
                 Event::Scalar(scalar) => Some(key_text(scalar)),
                 _ => return Err(Error::at(self.reader.line(), "a map or a list cannot be a key")),
             };
             let line = self.reader.line();
-            let event = self.reader.read()?;
-            let value = self.child(&key.as_deref().unwrap_or("<<"), line, event)?;
+            let may_replace = self.each_item.is_some() && self.footprint.depth == 1 && key.as_deref() == Some("items");
+            let value = match self.read()? {
+                Event::Sequence if may_replace => self.replaced_items()?,
+                event => self.child(&key.as_deref().unwrap_or("<<"), line, event)?,
+            };
             match key {
-                Some(key) => drop(map.insert(key, value)),
-                None => map.extend(merged(value, line)?),
+                Some(key) => self.entries.push((key, value)),
+                None => self.entries.extend(merged(value, line)?),
             }
         }
     }

@@ -6,6 +6,7 @@
 mod emitter;
 mod encoding;
 mod error;
+mod footprint;
 mod go_json;
 pub mod json;
 mod key_order;

@@ -41,11 +41,12 @@ impl Located {
 /// Like [`parse_all`](crate::json::parse_all), but keeps lines and refuses a key that a map has twice.
 pub fn parse_located(bytes: &[u8]) -> Result<Vec<Located>, Error> {
     read(&decode(bytes)?, ReadOptions { item_lines: true, ..ReadOptions::default() }, |reader| {
-        let mut builder = Builder { reader, observer: Lines::default() };
+        let mut builder = Builder::new(reader, Lines::default());
         let mut documents = Vec::new();
         while let Some(value) = builder.document()? {
             documents.push(Located { value, lines: std::mem::take(&mut builder.observer) });
         }
+        builder.finish();
         Ok(documents)
     })
 }

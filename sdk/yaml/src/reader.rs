@@ -29,7 +29,7 @@ pub struct ReadOptions {
     pub strict: bool,
     /// How deeply collections may nest.
     pub max_depth: usize,
-    /// About how much memory the expansion of all aliases may take.
+    /// About how much memory the expansion of all aliases may take. In a function, that is for its whole call.
     pub max_alias_bytes: usize,
 }
 
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
     fn into_repaired(self) -> Option<String> {
         match self.0 {
             Source::Quick(_) => None,
-            Source::General(general) => general.repaired,
+            Source::General(general) => general.repaired.clone(),
         }
     }
 }

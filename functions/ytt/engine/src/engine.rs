@@ -6,50 +6,66 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use pkgfn_starlark::{Result, STACK_SIZE, Thread};
+use pkgfn_starlark::{Limits, Result, Thread, limits};
 
+use crate::files::{self, Marked};
 use crate::folders::Folders;
 use crate::library::Library;
 use crate::package::Package;
 use crate::session::Session;
+use crate::stack::Stack;
 use crate::template::Dialect;
 use crate::{Error, File, Options};
 
 /// What templates print beyond this is dropped.
 const MOST_PRINTED: usize = 64 << 10;
 
-/// Starts a thread with the stack that the engine needs.
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let builder = std::thread::Builder::new().name("ytt".into()).stack_size(STACK_SIZE);
-    builder.spawn(work).map(drop).map_err(|error| Error::internal(format_args!("cannot start a thread: {error}")))
-}
-
 pub struct Engine {
     package: Rc<Package>,
     options: Options,
+    /// That of the thread that it is on.
+    stack: Stack,
     /// What templates printed in the last run.
     pub printed: String,
 }
 
 impl Engine {
+    /// For a thread that has [`Stack::first`].
     pub fn new(files: Vec<File>, options: Options) -> Result<Self, Error> {
-        Ok(Self { package: Rc::new(Package::new(files, &options)?), options, printed: String::new() })
+        let (files, stack) = (files::mark(files, &options.file_marks)?.into(), Stack::first(&options.limits));
+        Ok(Self::on(stack, files, options))
+    }
+
+    fn on(stack: Stack, files: Arc<[Marked]>, options: Options) -> Self {
+        Self { package: Rc::new(Package::new(files, &options)), options, stack, printed: String::new() }
     }
 
     /// Calls `work` with the top library.
     ///
     /// ytt runs a module anew for each `load`, and gives each file its own `data.values`. Sharing them is much faster
     /// and differs only if a template changes a list inside one. If that happens, the work is done again without.
-    pub fn run<T>(
+    pub fn run<T: Send>(
         &mut self,
         cancel: Option<&Arc<AtomicBool>>,
-        work: impl Fn(&mut Thread, &Library) -> Result<T>,
+        work: &(impl Fn(&mut Thread, &Library) -> Result<T> + Sync),
     ) -> Result<T, Error> {
-        catch_unwind(AssertUnwindSafe(|| match self.attempt(true, cancel, &work) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| match self.attempt(true, cancel, work) {
             (outcome, true) => outcome,
-            (_, false) => self.attempt(false, cancel, &work).0,
-        }))
-        .unwrap_or_else(|_| Err(Error::internal("the template engine panicked")))
+            (_, false) => self.attempt(false, cancel, work).0,
+        }));
+        let wants_more = limits::ran_out_of_stack() && self.stack.usable < self.options.limits.stack;
+        let Some(larger) = self.stack.larger().filter(|_| wants_more) else {
+            return outcome.unwrap_or_else(|_| Err(Error::panic()));
+        };
+        limits::release_room();
+        let Self { package, options, printed, .. } = self;
+        let files = package.files.clone();
+        larger.run(|| {
+            let mut engine = Self::on(larger, files, options.clone());
+            let outcome = engine.run(cancel, work);
+            *printed = engine.printed;
+            outcome
+        })?
     }
 
     /// Returns the outcome, and whether it stands.
@@ -67,7 +83,8 @@ impl Engine {
             dialect: Dialect { ignore_unknown_comments, implicit_map_key_overrides, strict },
             skips_validation: skip_validation,
         };
-        let mut thread = Thread::new(&self.options.limits, cancel.cloned());
+        let stack = self.options.limits.stack.min(self.stack.usable);
+        let mut thread = Thread::new(&Limits { stack, ..self.options.limits.clone() }, cancel.cloned());
         thread.set_state(session.clone());
         let printed = Rc::new(RefCell::new(String::new()));
         thread.on_print(collect_into(printed.clone()));

@@ -33,6 +33,10 @@ pub struct Problem {
 }
 
 impl Error {
+    pub(crate) fn panic() -> Self {
+        Self::internal("the template engine panicked")
+    }
+
     pub(crate) fn internal(message: impl fmt::Display) -> Self {
         Self { problems: vec![Problem { message: format!("internal error: {message}"), ..Problem::default() }] }
     }

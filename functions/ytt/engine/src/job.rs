@@ -3,13 +3,14 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 
-use pkgfn_starlark::Thread;
+use pkgfn_starlark::{Thread, limits};
 
-use crate::engine::{Engine, spawn};
+use crate::engine::Engine;
 use crate::layers::{Layer, Layers};
 use crate::library::Library;
 use crate::options::reading;
 use crate::schema::openapi;
+use crate::stack::Stack;
 use crate::template::YamlFile;
 use crate::tree::{Item, Position, emit_documents};
 use crate::{Error, File, Options};
@@ -61,9 +62,9 @@ impl Job {
     /// Runs the job on a thread of its own, which calls `done` before it frees the parsed files.
     pub fn start(self, done: impl FnOnce(Outcome) + Send + 'static) -> Result<(), Error> {
         let Self { files, values, options, goal, cancel } = self;
-        spawn(move || match Engine::new(files, options) {
+        Stack::first(&options.limits).spawn(move || match Engine::new(files, options) {
             Ok(mut engine) => {
-                let result = engine.run(cancel.as_ref(), |thread, library| print(thread, library, &values, goal));
+                let result = engine.run(cancel.as_ref(), &|thread, library| print(thread, library, &values, goal));
                 done(Outcome { result, printed: std::mem::take(&mut engine.printed) });
             }
             Err(error) => done(Outcome { result: Err(error), printed: String::new() }),
@@ -74,14 +75,16 @@ impl Job {
 fn print(thread: &mut Thread, library: &Library, values: &[File], goal: Goal) -> pkgfn_starlark::Result<String> {
     let given = Layers { values: read_values(library, values)?, ..Layers::default() };
     let single = |value| vec![Item::unkeyed(value, Position::default())];
-    emit_documents(&match goal {
+    let text = emit_documents(&match goal {
         Goal::OpenApi => single(openapi(library.schema(thread, Vec::new())?.0.as_ref())?),
         Goal::Values => single(library.configure(thread, given)?.values),
         Goal::Documents => {
             let configured = library.configure(thread, given)?;
             library.evaluate(thread, configured, Vec::new())?.documents
         }
-    })
+    })?;
+    // It outlives the thread.
+    limits::keep(text.len()).map(|()| text)
 }
 
 fn read_values(library: &Library, files: &[File]) -> pkgfn_starlark::Result<Vec<Layer>> {

@@ -25,6 +25,7 @@ mod rule;
 mod schema;
 mod scope;
 mod session;
+mod stack;
 mod structure;
 mod template;
 mod tree;

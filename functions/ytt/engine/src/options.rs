@@ -25,7 +25,7 @@ pub struct Options {
     pub limits: Limits,
 }
 
-/// How YAML is read within the limits. The aliases of one file may expand to a quarter of the memory.
+/// How YAML is read within the limits. The aliases of a call may expand to a quarter of the memory.
 pub(crate) fn reading(limits: &Limits, strict: bool) -> ReadOptions {
     ReadOptions { strict, max_depth: limits.nesting, max_alias_bytes: limits.memory / 4, ..ReadOptions::default() }
 }

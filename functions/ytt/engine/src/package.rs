@@ -3,19 +3,22 @@
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use pkgfn_starlark::{Result, Source};
+use pkgfn_starlark::{Result, Source, limits};
 
-use crate::files::{self, File, Format, Marked};
+use crate::files::{Format, Marked};
 use crate::folders::{FileId, Folders};
 use crate::options::reading;
 use crate::template::{Dialect, Template, YamlFile, compile_text, compile_yaml, has_text_markers};
 use crate::tree::FileName;
 use crate::{Limits, Options};
 
+const MARKER_BYTES: usize = 128;
+
 pub struct Package {
-    pub files: Vec<Marked>,
+    pub files: Arc<[Marked]>,
     pub folders: Folders,
     pub limits: Limits,
     units: RefCell<HashMap<(FileId, Dialect), Rc<Unit>>>,
@@ -30,10 +33,9 @@ pub struct Unit {
 }
 
 impl Package {
-    pub fn new(files: Vec<File>, options: &Options) -> Result<Self> {
-        let files = files::mark(files, &options.file_marks)?;
+    pub fn new(files: Arc<[Marked]>, options: &Options) -> Self {
         let folders = Folders::new(files.iter().map(|marked| marked.file.path.as_str()));
-        Ok(Self { files, folders, limits: options.limits.clone(), units: RefCell::default() })
+        Self { files, folders, limits: options.limits.clone(), units: RefCell::default() }
     }
 
     /// Parses a file, unless that has been done.
@@ -58,6 +60,12 @@ impl Package {
         let marked = &self.files[file];
         let name = FileName::new(&marked.file.path);
         let text = || decode_leniently(&marked.file.content);
+        if unit.yaml.as_ref().is_none_or(YamlFile::has_code) {
+            // Code holds copies of the text, and an instruction or two for each marker.
+            let content = &marked.file.content;
+            let bytes = 3 * content.len() + MARKER_BYTES * memchr::memchr_iter(b'@', content).count();
+            limits::scan(bytes).and_then(|()| limits::keep(bytes)).map_err(|error| name.at(1).blame(error))?;
+        }
         let code = match (&unit.yaml, marked.format()) {
             (Some(yaml), _) if yaml.has_code() => Some(compile_yaml(yaml, dialect)?),
             (_, Format::Starlark) => Some(Source::from_code(name.text(), &String::from_utf8_lossy(&text())).into()),

@@ -2,13 +2,19 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
+use pkgfn_memory::Account;
 use serde_json::Value as Json;
 
-use crate::engine::{Engine, spawn};
+use crate::engine::Engine;
 use crate::layers::{Layer, Layers};
+use crate::stack::Stack;
 use crate::tree::{FileName, Item, Node};
 use crate::{Error, File, Limits, Options, TIME_LIMIT};
+
+/// Most runs have ended by then.
+const SOON: Duration = Duration::from_millis(5);
 
 struct Call {
     documents: Vec<Json>,
@@ -27,12 +33,13 @@ impl Rule {
     /// the current run fail soon, and every later one.
     pub fn new(files: Vec<File>, cancel: Arc<AtomicBool>) -> Result<Self, Error> {
         let (calls, inbox) = mpsc::channel::<Call>();
-        spawn(move || {
-            let limits = Limits { time: Some(TIME_LIMIT), ..Limits::default() };
+        let limits = Limits { time: Some(TIME_LIMIT), ..Limits::default() };
+        Stack::first(&limits).spawn(move || {
             let mut engine = Engine::new(files, Options { limits, ..Options::default() });
             for call in inbox {
                 let result =
                     engine.as_mut().map_err(|error| error.clone()).and_then(|engine| answer(engine, &call, &cancel));
+                pkgfn_starlark::limits::release_room();
                 let _ = call.reply.send(result);
             }
         })?;
@@ -43,12 +50,17 @@ impl Rule {
     pub fn run(&self, documents: Vec<Json>, values: Json) -> Result<Vec<Json>, Error> {
         let (reply, result) = mpsc::channel();
         self.calls.send(Call { documents, values, reply }).map_err(Error::internal)?;
-        result.recv().map_err(Error::internal)?
+        let mut answer = result.recv_timeout(SOON).ok();
+        // The rule may be waiting for memory, which a call behind this one on the same thread is to free.
+        if let Some(account) = Account::current().filter(|_| answer.is_none()) {
+            account.block(&mut || answer = result.recv().ok());
+        }
+        answer.map_or_else(|| result.recv(), Ok).map_err(Error::internal)?
     }
 }
 
 fn answer(engine: &mut Engine, call: &Call, cancel: &Arc<AtomicBool>) -> Result<Vec<Json>, Error> {
-    engine.run(Some(cancel), |thread, library| {
+    engine.run(Some(cancel), &|thread, library| {
         let document = |name, json| {
             let position = FileName::new(name).at(1);
             Node::from_json(json, &position).map(|node| Item::unkeyed(node, position))

@@ -3,10 +3,16 @@
 //! The meter is kept for each OS thread, so that values count their own memory and any code can report its work
 //! without a [`Thread`](crate::Thread) at hand. Outside a run nothing is limited.
 
+mod clock;
+mod room;
+
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+pub use clock::Stopwatch;
+pub use room::{keep, release_room};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -25,7 +31,7 @@ const BYTES_PER_STEP: usize = 32;
 pub struct Limits {
     /// Units of work: about one for each operation, and more for operations on large values.
     pub steps: u64,
-    /// Wall-clock time, which unlike steps depends on the machine and its load.
+    /// Processor time of the OS thread. It catches work that steps measure badly, and others' load does not add to it.
     pub time: Option<Duration>,
     /// Bytes held by live values.
     pub memory: usize,
@@ -39,7 +45,7 @@ pub struct Limits {
     pub call_depth: usize,
     /// Nesting of blocks and expressions in code, and of values that are compared, hashed or printed.
     pub nesting: usize,
-    /// Bytes of stack used. The OS thread needs 16 MiB more than this.
+    /// Bytes of stack used. The OS thread needs 16 MiB more than this, or 6 MiB with no more than the default nesting.
     pub stack: usize,
 }
 
@@ -68,7 +74,11 @@ struct Meter {
 
 #[derive(Clone, Copy)]
 struct Caps {
+    /// How far the count of live bytes may go before the server must be asked for more room.
     live: isize,
+    /// How far it may ever go, and the limit that says so.
+    ceiling: isize,
+    memory: usize,
     string_bytes: usize,
     items: usize,
     int_bits: u64,
@@ -79,6 +89,8 @@ struct Caps {
 
 const UNLIMITED: Caps = Caps {
     live: isize::MAX,
+    ceiling: isize::MAX,
+    memory: usize::MAX,
     string_bytes: isize::MAX as usize,
     items: isize::MAX as usize,
     int_bits: u64::MAX,
@@ -90,12 +102,13 @@ const UNLIMITED: Caps = Caps {
 struct Run {
     limits: Limits,
     spent: u64,
-    started: Instant,
+    clock: Stopwatch,
     cancel: Option<Arc<AtomicBool>>,
 }
 
 thread_local! {
     static METER: Meter = const { Meter { fuel: Cell::new(0), live: Cell::new(0), caps: Cell::new(UNLIMITED) } };
+    static RAN_OUT_OF_STACK: Cell<bool> = const { Cell::new(false) };
     static RUN: RefCell<Option<Run>> = const { RefCell::new(None) };
 }
 
@@ -110,7 +123,9 @@ impl Enforcement {
         let outer_caps = METER.with(|meter| {
             meter.fuel.set(0);
             meter.caps.replace(Caps {
-                live: meter.live.get().saturating_add_unsigned(limits.memory),
+                live: meter.live.get(),
+                ceiling: meter.live.get().saturating_add_unsigned(limits.memory),
+                memory: limits.memory,
                 string_bytes: limits.string_bytes.min(UNLIMITED.string_bytes),
                 items: limits.items,
                 int_bits: limits.int_bits,
@@ -119,7 +134,7 @@ impl Enforcement {
                 stack: limits.stack,
             })
         });
-        Self { outer: RUN.replace(Some(Run { limits, spent: 0, started: Instant::now(), cancel })), outer_caps }
+        Self { outer: RUN.replace(Some(Run { limits, spent: 0, clock: Stopwatch::start(), cancel })), outer_caps }
     }
 }
 
@@ -183,12 +198,10 @@ fn poll() -> Result<()> {
         let Some(left) = run.limits.steps.checked_sub(run.spent) else {
             return Err(exceeded(format!("exceeded the limit of {} steps", run.limits.steps)).with_help(endless));
         };
-        if let Some(time) = run.limits.time.filter(|time| run.started.elapsed() > *time) {
-            return Err(exceeded(format!("exceeded the time limit of {time:?}")).with_help(endless));
+        if let Some(time) = run.limits.time.filter(|time| run.clock.has_passed(*time)) {
+            return Err(exceeded(format!("exceeded the time limit of {time:?} on the processor")).with_help(endless));
         }
-        if METER.with(|meter| meter.live.get()) > caps().live {
-            return Err(out_of_memory(run.limits.memory));
-        }
+        check_memory(0)?;
         let fuel = left.min(POLL_INTERVAL as u64);
         run.spent += fuel;
         METER.with(|meter| meter.fuel.set(fuel as i64));
@@ -196,17 +209,22 @@ fn poll() -> Result<()> {
     })
 }
 
-fn out_of_memory(limit: usize) -> Error {
-    exceeded(format!("exceeded the memory limit of {limit} bytes"))
-}
-
-/// Fails if `bytes` more would not fit in the memory limit.
+/// Fails if `bytes` more would not fit in the memory limit. In a server, it waits until they do fit in the server's.
 #[inline]
 pub fn check_memory(bytes: usize) -> Result<()> {
-    if METER.with(|meter| meter.live.get()).saturating_add_unsigned(bytes) <= caps().live {
-        return Ok(());
+    let wanted = METER.with(|meter| meter.live.get()).saturating_add_unsigned(bytes);
+    if wanted <= caps().live { Ok(()) } else { make_room(wanted) }
+}
+
+#[cold]
+fn make_room(wanted: isize) -> Result<()> {
+    let caps = caps();
+    if wanted > caps.ceiling {
+        return Err(exceeded(format!("exceeded the memory limit of {} bytes", caps.memory)));
     }
-    Err(out_of_memory(RUN.with_borrow(|run| run.as_ref().map_or(usize::MAX, |run| run.limits.memory))))
+    let live = room::cover(wanted)?.min(caps.ceiling);
+    METER.with(|meter| meter.caps.set(Caps { live, ..caps }));
+    Ok(())
 }
 
 /// Fails if a string of `bytes` may not be built. Call it before allocating, or as a buffer grows.
@@ -240,9 +258,20 @@ pub fn check_int(bits: u64) -> Result<()> {
 pub fn check_stack() -> Result<()> {
     let caps = caps();
     if caps.stack_base.abs_diff(stack_address()) > caps.stack {
-        return Err(exceeded(format!("nested calls exceed the stack limit of {} bytes", caps.stack)));
+        return Err(out_of_stack(caps.stack));
     }
     Ok(())
+}
+
+#[cold]
+fn out_of_stack(limit: usize) -> Error {
+    RAN_OUT_OF_STACK.set(true);
+    exceeded(format!("nested calls exceed the stack limit of {limit} bytes"))
+}
+
+/// Whether a run on this OS thread has reached its stack limit since the last call.
+pub fn ran_out_of_stack() -> bool {
+    RAN_OUT_OF_STACK.take()
 }
 
 /// Counts a step into a value `depth` levels down, and returns the depth of its children. Recursion over values

@@ -94,8 +94,11 @@ fn container(runtime: &FunctionRuntime) -> Value {
         ("PKGFN_GRACE_SECONDS", GRACE_SECONDS.to_string()),
         ("HOME", "/tmp".into()),
     ];
-    let standard = standard.into_iter().filter(|(name, _)| settings.env.iter().all(|own| own["name"] != *name));
-    let standard = standard.map(|(name, value)| json!({"name": name, "value": value}));
+    // A sandboxed Pod may not see its cgroup. Without a limit, this gives what the node can allocate.
+    let limit = json!({"resourceFieldRef": {"resource": "limits.memory", "divisor": "1Mi"}});
+    let standard = standard.into_iter().map(|(name, value)| json!({"name": name, "value": value}));
+    let standard = standard.chain([json!({"name": "PKGFN_MEMORY_LIMIT_MIB", "valueFrom": limit})]);
+    let standard = standard.filter(|variable| settings.env.iter().all(|own| own["name"] != variable["name"]));
     let resources = json!({"requests": {"cpu": "10m", "memory": "32Mi"}});
     let mut container = json!({
         "name": CONTAINER,

@@ -11,6 +11,7 @@ use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
 use super::{Client, Servers, Transport};
+use crate::process::embedded_budget;
 use crate::server::Services;
 use crate::{Error, Function, Result, ResultExt, TlsDir};
 
@@ -28,7 +29,7 @@ impl Client {
     pub fn embedded(function: Function) -> Self {
         let place = format!("the embedded function `{}`", function.name());
         let schema = Some(function.schema().clone());
-        let routes = Services::new(function, usize::MAX, Duration::from_hours(365 * 24)).routes();
+        let routes = Services::new(function, usize::MAX, Duration::from_hours(365 * 24), embedded_budget()).routes();
         let routes = ServiceExt::<http::Request<tonic::body::Body>>::map_err(routes, |never| match never {});
         Self { servers: Servers::One(Transport::new(routes)), place, schema }
     }

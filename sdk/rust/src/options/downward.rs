@@ -130,9 +130,12 @@ fn split_keys(name: &str) -> Vec<String> {
 
 /// Follows the little of JSONPath that can select one field of an App's metadata.
 fn field(app: &App, path: &str) -> Result<Value> {
+    // The command line adds this one for the deploy step. It is not the package's to see.
+    let mut annotations = app.annotations.clone();
+    annotations.remove("pkgfn.carvel.dev/bare-package");
     let root = json!({"metadata": {
         "name": app.name, "namespace": app.namespace, "uid": app.uid,
-        "labels": app.labels, "annotations": app.annotations,
+        "labels": app.labels, "annotations": annotations,
     }});
     let bare = path.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(path);
     let bare = bare.strip_prefix('.').unwrap_or(bare);

@@ -7,6 +7,7 @@ use std::{iter, mem};
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
+use pkgfn_memory::{Account, Refused, Reservation, parsed_size};
 use pkgfn_proto::{Call, Failure, Observe, Problem};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -14,8 +15,9 @@ use tonic::{Code, Request, Response, Status, Streaming};
 use tracing::{Instrument, Span, field};
 
 use super::Services;
+use super::memory::{CallWatcher, Closing, least_for, on_account};
 use crate::context::Sent;
-use crate::wire::{Assembler, Input, Message, Method, Part, Parts};
+use crate::wire::{Assembler, Input, Message, Method, Output, Part, Parts};
 use crate::{Cancellation, Context, Error, Event, Function, Reporter};
 
 pub(super) type Replies<M> = BoxStream<'static, Result<M, Status>>;
@@ -47,9 +49,8 @@ impl Services {
             }
         });
         let cancellation = Cancellation::default();
-        let context = Context { report, cancellation: cancellation.clone(), deadline, sent: Arc::default() };
         let parts = request.into_inner().map(|message| message.map(Q::into_part)).boxed();
-        let work = self.clone().run(method, parts, context);
+        let work = self.clone().run(method, parts, report, cancellation.clone(), deadline);
         let task = async move {
             let last = tokio::select! {
                 last = work => last,
@@ -79,7 +80,14 @@ impl Services {
         Ok(Response::new(replies.filter_map(|part| future::ready(part.map(R::from_part).transpose())).boxed()))
     }
 
-    async fn run(self, method: Method, mut parts: Incoming, context: Context) -> Result<Parts, Status> {
+    async fn run(
+        self,
+        method: Method,
+        mut parts: Incoming,
+        report: Reporter,
+        cancellation: Cancellation,
+        deadline: Instant,
+    ) -> Result<Parts, Status> {
         let Some(Some(Part::Call(call))) = parts.next().await.transpose()? else {
             return Err(Status::invalid_argument("the request must start with `call`"));
         };
@@ -88,10 +96,16 @@ impl Services {
         span.record("app", call.app.as_ref().map(|app| format!("{}/{}", app.namespace, app.name)));
         let tenant = call.app.as_ref().map_or("", |app| &app.namespace);
         let slot = self.slots.take(tenant).ok_or_else(|| Status::resource_exhausted("busy; retry"))?;
-        let result = answer(self.function, method, read(call, parts).await?, context).await;
-        // The result takes memory until the host has read it, so it holds the slot.
+        let account = self.budget.open(tenant, deadline, CallWatcher::new(report.clone()));
+        let _closing = Closing(account.clone());
+        let context = Context { report, cancellation, deadline, sent: Arc::default(), account: account.clone() };
+        let result = match read(method, call, parts, &account).await? {
+            Ok(input) => answer(self.function, method, input, context).await,
+            Err(refused) => outcome(Err(refused.into())),
+        };
+        // The result takes memory until the host has read it, so it holds the slot and the account.
         Ok(Box::new(result.inspect(move |_| {
-            let _slot = &slot;
+            let _held = (&slot, &account);
         })))
     }
 }
@@ -102,9 +116,13 @@ async fn answer(function: Function, method: Method, mut input: Input, mut contex
     let mut call = mem::take(&mut input.call);
     let options = mem::take(&mut call.options);
     context.sent = Arc::new(Sent::new(call, mem::take(&mut input.references), mem::take(&mut input.observations)));
+    let account = context.account.clone();
     let work = async { function.prepare(&options)?(method, context, input).await };
-    let result = AssertUnwindSafe(work).catch_unwind().await;
-    let result = result.unwrap_or_else(|_| Err(crashed()));
+    let result = AssertUnwindSafe(on_account(&account, work)).catch_unwind().await;
+    outcome(result.unwrap_or_else(|_| Err(crashed())))
+}
+
+fn outcome(result: Result<Output, Error>) -> Parts {
     let (outcome, parts): (_, Parts) = match result {
         Ok(output) => ("done", output.into_parts()),
         Err(error) if error.wanted.is_empty() => {
@@ -116,12 +134,25 @@ async fn answer(function: Function, method: Method, mut input: Input, mut contex
     parts
 }
 
-async fn read(call: Call, mut parts: Incoming) -> Result<Input, Status> {
+/// Reads the rest of a request, each part once there is room for it.
+async fn read(
+    method: Method,
+    call: Call,
+    mut parts: Incoming,
+    account: &Account,
+) -> Result<Result<Input, Refused>, Status> {
     let invalid = |error: Error| Status::invalid_argument(error.to_string());
-    let mut assembler = Assembler::default();
+    let (mut assembler, mut room) = (Assembler::default(), Reservation::of(account));
+    let least = least_for(method) + parsed_size(&call.options);
     loop {
+        if let Err(refused) = room.cover(least + assembler.footprint()).await {
+            return Ok(Err(refused));
+        }
         match parts.next().await.transpose()? {
-            Some(Some(Part::End(_))) => return Ok(Input { call, ..assembler.finish().map_err(invalid)? }),
+            Some(Some(Part::End(_))) => {
+                room.keep();
+                return Ok(Ok(Input { call, ..assembler.finish().map_err(invalid)? }));
+            }
             Some(Some(part)) => assembler.add(part).map_err(invalid)?,
             Some(None) => return Err(Status::invalid_argument("the request has a part from a newer protocol")),
             None => return Err(Status::invalid_argument("the request was cut off before `end`")),
@@ -129,7 +160,7 @@ async fn read(call: Call, mut parts: Incoming) -> Result<Input, Status> {
     }
 }
 
-/// A panic's text may hold the request's data, so it stays in the server's own log.
+/// A panic's text may hold the request's data, so it is passed to nobody.
 pub(super) fn crashed() -> Error {
     Error::new("the function crashed").help("this is a bug in the function; its log says where")
 }

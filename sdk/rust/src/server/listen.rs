@@ -19,6 +19,7 @@ use crate::{Error, Result, ResultExt, TlsDir};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const CONCURRENT_HANDSHAKES: usize = 256;
+const STREAM_WINDOW: u32 = 1 << 20;
 
 /// Where a server listens.
 #[derive(Clone, Debug)]
@@ -46,13 +47,18 @@ pub(super) async fn serve(
     flags: &ServerFlags,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    // Pings find a host that vanished, so that its calls are cancelled.
-    let server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(30))).add_routes(routes);
+    let server = Server::builder()
+        // Pings find a host that vanished, so that its calls are cancelled.
+        .http2_keepalive_interval(Some(Duration::from_secs(30)))
+        // A request that waits for memory is not read. It must not use up the window of those that it waits for.
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size((u32::from(flags.max_calls).min(2000) + 4) * STREAM_WINDOW)
+        .add_routes(routes);
     match &flags.listen {
         Listen::Unix(path) => {
             let listener = bind_socket(path).await.with_context(|| format!("listening on {}", path.display()))?;
             tracing::info!("{name} is listening on unix:{}", path.display());
-            let result = server.serve_with_incoming_shutdown(UnixListenerStream::new(listener), stop).await;
+            let result = server.serve_with_incoming_shutdown(paced(UnixListenerStream::new(listener)), stop).await;
             // A socket that is left behind is replaced at the next start.
             let _ = fs::remove_file(path);
             Ok(result?)
@@ -69,7 +75,7 @@ pub(super) async fn serve(
             }
             let listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
             tracing::info!(mtls = tls.is_some(), "{name} is listening on {}", listener.local_addr()?);
-            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+            let incoming = paced(TcpIncoming::from(listener).with_nodelay(Some(true)));
             Ok(match tls {
                 Some(tls) => server.serve_with_incoming_shutdown(handshakes(incoming, tls), stop).await,
                 None => server.serve_with_incoming_shutdown(incoming, stop).await,
@@ -90,8 +96,22 @@ pub async fn bind_socket(path: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
+/// Pauses after a failure to accept. With no file descriptor left, the next try would fail at once, again and again.
+fn paced<T>(incoming: impl Stream<Item = io::Result<T>>) -> impl Stream<Item = io::Result<T>> {
+    incoming.filter_map(|connection| async {
+        if let Err(error) = &connection {
+            tracing::error!("accepting a connection: {error}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        connection.ok().map(Ok)
+    })
+}
+
 /// Reads the certificates for each connection, so that rotated ones need no restart.
-fn handshakes(incoming: TcpIncoming, tls: TlsDir) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
+fn handshakes(
+    incoming: impl Stream<Item = io::Result<TcpStream>>,
+    tls: TlsDir,
+) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
     let handshake = move |connection: io::Result<TcpStream>| {
         let config = tls.server_config().inspect_err(|error| tracing::error!("{error}"));
         async move {

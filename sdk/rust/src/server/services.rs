@@ -1,8 +1,9 @@
 //! The gRPC services of one function.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use pkgfn_memory::{Budget, Reservation, parsed_size};
 use pkgfn_proto::*;
 use tonic::{Request, Response, Status, Streaming, service::Routes};
 
@@ -17,11 +18,12 @@ pub(crate) struct Services {
     pub(super) function: Function,
     pub(super) slots: Slots,
     pub(super) max_call_time: Duration,
+    pub(super) budget: Budget,
 }
 
 impl Services {
-    pub(crate) fn new(function: Function, max_calls: usize, max_call_time: Duration) -> Self {
-        Self { function, slots: Slots::new(max_calls), max_call_time }
+    pub(crate) fn new(function: Function, max_calls: usize, max_call_time: Duration, budget: Budget) -> Self {
+        Self { function, slots: Slots::new(max_calls), max_call_time, budget }
     }
 
     pub(crate) fn routes(self) -> Routes {
@@ -51,8 +53,12 @@ impl function_server::Function for Services {
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
-        let prepared = catch_unwind(AssertUnwindSafe(|| self.function.prepare(&request.get_ref().options)));
-        let error = prepared.unwrap_or_else(|_| Err(crashed())).err();
+        let options = &request.get_ref().options;
+        let mut room = Reservation::of(&self.budget.open("", Instant::now() + self.max_call_time, ()));
+        let prepare = |()| catch_unwind(AssertUnwindSafe(|| self.function.prepare(options)));
+        let prepared = room.add(parsed_size(options)).await.map(prepare);
+        let error =
+            prepared.map_or_else(|refused| Some(refused.into()), |it| it.unwrap_or_else(|_| Err(crashed())).err());
         Ok(Response::new(CheckResponse { problems: error.as_ref().map(problems).unwrap_or_default() }))
     }
 }

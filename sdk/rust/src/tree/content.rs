@@ -3,13 +3,23 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::{fmt, mem};
 
 use bytes::Bytes;
+use pkgfn_memory::Reservation;
 
 /// How much of one tree stays in memory. Real packages are a few megabytes.
-const MEMORY_BUDGET: usize = 8 << 20;
+pub(crate) const MEMORY_BUDGET: usize = 8 << 20;
+
+/// Whether temporary files take memory, as they do in a Pod with `tmpInMemory`.
+pub(crate) fn is_temporary_folder_in_memory() -> bool {
+    const TMPFS_MAGIC: i128 = 0x0102_1994;
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        rustix::fs::statfs(std::env::temp_dir()).is_ok_and(|system| i128::from(system.f_type) == TMPFS_MAGIC)
+    });
+    *ANSWER
+}
 
 /// The bytes of a file. Cloning shares them.
 #[derive(Clone)]
@@ -45,9 +55,12 @@ impl Content {
         self.len() == 0
     }
 
-    /// All the bytes, in memory.
+    /// All the bytes, in memory. Those read from disk count against the call's memory while they live.
     pub fn bytes(&self) -> io::Result<Bytes> {
-        self.slice(0, usize::MAX)
+        let Place::Disk { len, .. } = self.0 else { return self.slice(0, usize::MAX) };
+        let mut room = Reservation::current();
+        room.add_blocking(usize::try_from(len).unwrap_or(usize::MAX)).map_err(io::Error::other)?;
+        Ok(Bytes::from_owner(Counted { bytes: self.slice(0, usize::MAX)?, _room: room }))
     }
 
     /// Up to `most` bytes from `start`.
@@ -87,6 +100,17 @@ impl From<Bytes> for Content {
 impl fmt::Debug for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes", self.len())
+    }
+}
+
+struct Counted {
+    bytes: Bytes,
+    _room: Reservation,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

@@ -7,11 +7,13 @@ use pkgfn_proto::{TreeEntry, tree_entry::Kind};
 use prost::Message;
 
 use super::{Input, MAX_STREAM_BYTES, Part};
-use crate::tree::{Entry, Spool};
+use crate::tree::{Entry, MEMORY_BUDGET, Spool, is_temporary_folder_in_memory};
 use crate::{Error, Result, ResultExt, Tree, ValuesFile};
 
 const MAX_TREE_BYTES: u64 = 8 << 30;
 const MAX_TREE_ENTRIES: usize = 1_000_000;
+/// What an entry of a tree takes beside its path and content.
+const ENTRY_BYTES: usize = 128;
 
 /// Collects the data parts of one stream.
 #[derive(Default)]
@@ -71,6 +73,19 @@ impl Assembler {
         self.input.values =
             self.values.into_iter().map(|(name, data)| ValuesFile { name, data: data.freeze() }).collect();
         Ok(self.input)
+    }
+
+    /// About the memory that the parts so far take.
+    pub(crate) fn footprint(&self) -> usize {
+        let tree = match self.tree_bytes {
+            0 => 0,
+            // It is there twice once it is written out for a program.
+            bytes if is_temporary_folder_in_memory() => 2 * bytes,
+            bytes => bytes.min(MEMORY_BUDGET as u64),
+        };
+        let entries = self.input.tree.as_ref().map_or(0, Tree::len);
+        // Buffers double as they grow.
+        (2 * self.memory_bytes + entries * ENTRY_BYTES).saturating_add(usize::try_from(tree).unwrap_or(usize::MAX / 2))
     }
 
     fn count(&mut self, bytes: usize) -> Result<()> {

@@ -1,6 +1,9 @@
 //! The SDK, through real sockets where the transport matters.
 
+mod budget;
 mod calls;
+#[cfg(target_os = "linux")]
+mod memory;
 mod options;
 mod program;
 mod protocol;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use granit_parser::{Event as Raw, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag};
+use pkgfn_memory::{Account, Reservation};
 
 use super::items::ItemCursor;
 use super::repair::repair;
@@ -12,6 +13,9 @@ use crate::{Comment, Error, Event, ReadOptions, Scalar, scalar, separators};
 
 /// What each node that an alias repeats costs against [`ReadOptions::max_alias_bytes`], beside its text.
 const NODE_COST: usize = 128;
+
+/// What the parser and this reader remember of an anchor.
+const ANCHOR_COST: usize = 96;
 
 /// A collection of the source that has not ended yet.
 struct Open {
@@ -41,6 +45,10 @@ pub struct General<'a> {
     replay: Range<usize>,
     alias_line: usize,
     alias_bytes: usize,
+    /// What the aliases of the call's earlier texts expanded to.
+    earlier_alias_bytes: usize,
+    account: Option<Account>,
+    room: Reservation,
 }
 
 impl<'a> General<'a> {
@@ -54,6 +62,7 @@ impl<'a> General<'a> {
             flow_nesting_limit: options.max_depth.saturating_add(1),
             block_nesting_limit: options.max_depth.saturating_add(1),
         };
+        let account = Account::current();
         Self {
             text,
             parser: Parser::new_from_str_with_options(text, parser_options),
@@ -71,12 +80,18 @@ impl<'a> General<'a> {
             replay: 0..0,
             alias_line: 0,
             alias_bytes: 0,
+            earlier_alias_bytes: account.as_ref().map_or(0, |account| account.expand(0)),
+            account,
+            room: Reservation::current(),
         }
     }
 
     /// Returns the next event.
     #[inline]
     pub fn read(&mut self) -> Result<Event<'a>, Error> {
+        // Both double when they grow.
+        let taped = self.tape.capacity() * size_of::<(Event, usize)>() + self.anchors.capacity() * ANCHOR_COST;
+        self.room.cover_blocking(2 * taped).map_err(|refused| Error::at(self.line, refused.to_string()))?;
         let event = match self.replay.next() {
             Some(index) => self.repeat(index)?,
             None => self.parse()?,
@@ -207,9 +222,12 @@ impl<'a> General<'a> {
                 Event::Scalar(Scalar::Binary(bytes)) => bytes.len(),
                 _ => 0,
             };
-        if self.alias_bytes > self.options.max_alias_bytes {
+        if self.earlier_alias_bytes + self.alias_bytes > self.options.max_alias_bytes {
             let limit = self.options.max_alias_bytes >> 20;
-            return Err(Error::at(self.alias_line, format!("aliases expand to more than {limit} MiB")));
+            let scope = if self.earlier_alias_bytes > 0 { ", with those that the step read before" } else { "" };
+            let message = format!("aliases expand to more than {limit} MiB{scope}");
+            self.account.iter().for_each(|account| account.refuse(message.clone()));
+            return Err(Error::at(self.alias_line, message));
         }
         Ok(event.clone())
     }
@@ -222,6 +240,15 @@ impl<'a> General<'a> {
         let header = words.next().map(|word| word.trim_end_matches(|c: char| matches!(c, '+' | '-' | '1'..='9')));
         matches!(header, Some("|" | ">"))
             && words.next().is_none_or(|word| word.ends_with([':', '-', '?']) || word.starts_with(['!', '&']))
+    }
+}
+
+impl Drop for General<'_> {
+    fn drop(&mut self) {
+        // A repaired text is read again, and counts then.
+        if let Some(account) = self.account.as_ref().filter(|_| self.repaired.is_none()) {
+            account.expand(self.alias_bytes);
+        }
     }
 }
 

@@ -7,6 +7,8 @@ mod scalars;
 
 use std::borrow::Cow;
 
+use pkgfn_memory::Reservation;
+
 use crate::{Comment, Event, ReadOptions, Scalar, scalar, separators};
 
 /// Deeper collections are left to the parser that needs no stack.
@@ -14,6 +16,9 @@ const DEEPEST: usize = 100;
 
 /// The most events of one document, which are held in memory.
 const MOST_EVENTS: usize = 1 << 20;
+
+/// Fewer events are not worth counting against the server's memory.
+const FEW_EVENTS: usize = 1 << 12;
 
 /// YAML's limit on a key without `?`.
 const LONGEST_KEY: usize = 1000;
@@ -34,6 +39,7 @@ pub struct Quick<'a> {
     /// The current document's events with their lines, and how many have been read.
     events: Vec<(Event<'a>, usize)>,
     taken: usize,
+    room: Reservation,
     pub comments: Vec<Comment>,
     pub gave_up: bool,
 }
@@ -52,6 +58,7 @@ impl<'a> Quick<'a> {
             depth: 0,
             events: Vec::new(),
             taken: 0,
+            room: Reservation::current(),
             comments: Vec::new(),
             // Without an early exit, the search is vectorised.
             gave_up: text.bytes().fold(false, |found, byte| found | odd(byte)),
@@ -189,6 +196,9 @@ impl<'a> Quick<'a> {
 
     #[inline]
     fn push(&mut self, event: Event<'a>, line: usize) -> Option<()> {
+        if self.events.len() == self.events.capacity() && self.events.len() >= FEW_EVENTS {
+            self.room.cover_blocking(2 * size_of_val(self.events.as_slice())).ok()?;
+        }
         self.events.push((event, line));
         (self.events.len() < MOST_EVENTS).then_some(())
     }

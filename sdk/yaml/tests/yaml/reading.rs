@@ -1,4 +1,4 @@
-use pkgfn_yaml::json::{parse_all, parse_located};
+use pkgfn_yaml::json::{parse_all, parse_each, parse_located};
 use pkgfn_yaml::{Event, ReadOptions, read};
 use serde_json::{Value, json};
 
@@ -95,4 +95,12 @@ fn what_only_yaml_1_1_allows_is_read() {
 fn indentation_after_a_unicode_line_separator_is_not_text() {
     let text = "a:\n  b: 'x\u{2028}    y'\n  c: |\n    x\u{2029}     y\n  d: \"x\\L y\"\n";
     assert_eq!(one(text), json!({"a": {"b": "x\u{2028}y", "c": "x\u{2029} y\n", "d": "x\u{2028} y"}}));
+}
+
+#[test]
+fn documents_and_their_top_level_items_can_be_taken_one_at_a_time() {
+    let text = "items: [{items: [1]}, &a 2, *a]\nother: [3]\n---\n---\nitems: {a: [4]}\n---\n[{items: [5]}]";
+    let documents = parse_each(text.as_bytes(), |item| item.to_string().into(), |document| (document,)).unwrap();
+    let first = json!({"items": [r#"{"items":[1]}"#, "2", "2"], "other": [3]});
+    assert_eq!(documents, [(first,), (json!({"items": {"a": [4]}}),), (json!([{"items": [5]}]),)]);
 }

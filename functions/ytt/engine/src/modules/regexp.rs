@@ -1,12 +1,13 @@
 //! `@ytt:regexp`, with the syntax and replacement rules of Go's `regexp`.
 
+mod effort;
 mod syntax;
 
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
 
+use effort::Effort;
 use foldhash::HashMap;
 use pkgfn_starlark::limits::{self, Charge};
 use pkgfn_starlark::text::{self, Buffer};
@@ -75,14 +76,15 @@ impl Pattern {
 
     /// Prepares `subject` for a search, which cannot be interrupted and so is refused if its worst case would take
     /// more than seconds.
-    fn subject<'a>(&self, subject: &'a Str) -> Result<Subject<'a>> {
+    fn subject<'a>(&self, subject: &'a Str) -> Result<(Subject<'a>, Effort)> {
         const HARDEST: u64 = 40_000_000_000;
-        if (subject.len() as u64).saturating_mul(self.regex.memory_usage() as u64) > HARDEST {
+        let hardness = (subject.len() as u64).saturating_mul(self.regex.memory_usage() as u64);
+        if hardness > HARDEST {
             return Err(limits::exceeded("the text is too long for a pattern of this size"));
         }
         limits::work(subject.len() / 4)?;
         limits::check_memory(self.regex.memory_usage().saturating_mul(self.groups.len()))?;
-        Ok(Subject::new(subject))
+        Ok((Subject::new(subject), Effort::begin(hardness)?))
     }
 
     /// The group that `$name` means, among those that took part in the match.
@@ -124,29 +126,22 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// Counts a search by the time it took. Nothing else tells how much text it read, or with which engine.
-fn timed<T>(search: impl FnOnce() -> T) -> Result<T> {
-    const NANOS_PER_STEP: u128 = 40;
-    let started = Instant::now();
-    let found = search();
-    limits::work((started.elapsed().as_nanos() / NANOS_PER_STEP) as usize).map(|()| found)
-}
-
 fn is_match(patterns: &Patterns, args: Args<'_>) -> Result<Value> {
     let [pattern, subject] = args.exactly()?;
     let pattern = patterns.get(pattern)?;
-    let subject = pattern.subject(subject.expect_str()?)?;
-    timed(|| pattern.regex.is_match(&*subject.text).into())
+    let (subject, mut effort) = pattern.subject(subject.expect_str()?)?;
+    let is_match = pattern.regex.is_match(&*subject.text);
+    effort.count().map(|()| is_match.into())
 }
 
 fn replace(patterns: &Patterns, thread: &mut Thread, args: Args<'_>) -> Result<Value> {
     let [pattern, subject, replacement] = args.exactly()?;
     let pattern = patterns.get(pattern)?;
-    let subject = pattern.subject(subject.expect_str()?)?;
+    let (subject, mut effort) = pattern.subject(subject.expect_str()?)?;
     let template = (!replacement.is_callable()).then(|| replacement.expect_str()).transpose()?;
     let (mut out, mut copied) = (Buffer::default(), 0);
-    let mut matches = pattern.regex.captures_iter(&*subject.text);
-    while let Some(found) = timed(|| matches.next())? {
+    for found in pattern.regex.captures_iter(&*subject.text) {
+        effort.go_on()?;
         let Some(whole) = found.get_match() else { continue };
         limits::work(8 + pattern.groups.len())?;
         out.push(subject.original(copied..whole.start()))?;
@@ -161,6 +156,7 @@ fn replace(patterns: &Patterns, thread: &mut Thread, args: Args<'_>) -> Result<V
             }
         }
     }
+    effort.count()?;
     out.push(subject.original(copied..subject.text.len()))?;
     Ok(Value::Str(out.into()))
 }

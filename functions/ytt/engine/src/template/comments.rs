@@ -1,6 +1,6 @@
 //! Reads a YAML file, and gives each of its `#@` comments to the item that it is about.
 
-use pkgfn_starlark::Result;
+use pkgfn_starlark::{Result, limits};
 use pkgfn_yaml::ReadOptions;
 
 use crate::File;
@@ -27,6 +27,9 @@ pub(super) struct Remark {
     pub directive: Directive,
 }
 
+/// What a comment takes as the reader collects it, and as a remark.
+const COMMENT_BYTES: usize = 192;
+
 /// A parsed YAML file.
 pub struct YamlFile {
     pub name: FileName,
@@ -43,6 +46,11 @@ impl YamlFile {
         let name = FileName::new(&file.path);
         let text = pkgfn_yaml::decode(&file.content).map_err(|it| name.at(it.line.unwrap_or(1)).error(it.message))?;
         let comments = with_code && memchr::memmem::find(text.as_bytes(), b"#@").is_some();
+        if comments {
+            let count = memchr::memchr_iter(b'#', text.as_bytes()).count();
+            let counted = limits::work(count).and_then(|()| limits::keep(count * COMMENT_BYTES));
+            counted.map_err(|error| name.at(1).blame(error))?;
+        }
         let parsed = parse(&text, Some(&name), ReadOptions { comments, item_lines: comments, ..options })?;
         let mut file = Self { name, documents: parsed.documents, remarks: Vec::new(), numbers: Vec::new() };
         if parsed.comments.iter().any(|comment| is_code(&comment.text)) {

@@ -56,10 +56,15 @@ impl<'a> Parser<'a, '_> {
     #[inline]
     fn node(&mut self, event: Event<'a>) -> Result<Node> {
         if self.stack.len() == self.stack.capacity() {
-            limits::check_items(self.stack.len()).map_err(|error| self.position().blame(error))?;
+            let doubled = limits::check_memory(2 * size_of_val(self.stack.as_slice()));
+            limits::check_items(self.stack.len()).and(doubled).map_err(|error| self.position().blame(error))?;
         }
         match event {
-            Event::Scalar(value) => Ok(scalar(value)),
+            Event::Scalar(value) => {
+                // Aliases can make one flat list hold any number of copies of a long string.
+                limits::work(0).map_err(|error| self.position().blame(error))?;
+                Ok(scalar(value))
+            }
             Event::Map => self.map(),
             _ => self.list(),
         }

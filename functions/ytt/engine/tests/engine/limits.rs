@@ -41,6 +41,49 @@ fn endless_loops_and_recursion() {
 }
 
 #[test]
+fn recursion_gets_the_stack_that_it_needs() {
+    let deep = "#@ def f(n):\n#@   return n and [[[1 + f(n - 1)]]][0][0][0]\n#@ end\n#@ print('once')\n--- #@ f(3000)";
+    let (sender, outcome) = mpsc::channel();
+    job(deep).start(move |outcome| sender.send(outcome).unwrap()).unwrap();
+    let outcome = outcome.recv().unwrap();
+    assert_eq!((outcome.result.unwrap().as_str(), outcome.printed.as_str()), ("3000\n", "once\n"));
+}
+
+#[test]
+fn the_deepest_trees_fit_on_top_of_any_recursion() {
+    let tree = format!("{}1{}", "{a: ".repeat(490), "}".repeat(490));
+    let work = "len(yaml.encode(overlay.apply(tree, tree)) + json.encode(yaml.decode(text)))";
+    let code = format!("#@ def f(n):\n#@   return (n % 10 or {work}) and n and f(n - 1)\n#@ end\n--- #@ f(600)");
+    let template = format!("{LOADS}#@ text = '{tree}'\n#@ tree = yaml.decode(text)\n{code}");
+    assert_eq!(job(template).run().unwrap(), "0\n");
+}
+
+#[test]
+fn builtins_count_their_work() {
+    let loads = ["regexp", "sha256", "base64", "toml", "url"].map(|name| format!("#@ load('@ytt:{name}', '{name}')\n"));
+    let start = format!("{}#@ text, many = 'ab ' * 20000, list(range(20000))\n", loads.concat());
+    for call in [
+        "regexp.match('(a|b| )*c', text)",
+        "regexp.replace('(a)(b)', text, '$2')",
+        "sha256.sum(text)",
+        "base64.encode(text)",
+        "url.path_segment_encode(text)",
+        "yaml.decode(text)",
+        "yaml.encode(many)",
+        "json.encode(many)",
+        "toml.encode({'a': many})",
+        "overlay.apply({'a': many}, {})",
+        "sorted(many)",
+        "text.split()",
+        "text.upper()",
+        "str(many)",
+    ] {
+        // The loop itself takes a twentieth of the steps.
+        assert_stops(&format!("{start}#@ for _ in range(10000):\n#@   {call}\n#@ end"), "steps");
+    }
+}
+
+#[test]
 fn try_to_does_not_swallow_a_limit() {
     assert_stops("#@ load('@ytt:assert', 'assert')\na: #@ assert.try_to(lambda: 'x' * (1 << 30))", "limit");
 }

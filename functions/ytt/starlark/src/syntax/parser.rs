@@ -4,6 +4,10 @@ use super::ast::Block;
 use super::lexer::{Lexer, Token, is_reserved};
 use crate::{Error, Limits, Result, Source, limits};
 
+/// How many tokens are counted at once as work and memory, and what one takes in the tree.
+const BATCH: usize = 256;
+const TOKEN_BYTES: usize = 96;
+
 pub(crate) fn parse(source: &Source, limits: &Limits) -> Result<Block> {
     let lexer = Lexer::new(source, limits.int_bits);
     let mut parser =
@@ -38,6 +42,11 @@ impl<'a> Parser<'a> {
         if self.tokens > self.limits.items {
             let message = format!("code exceeds the limit of {} tokens", self.limits.items);
             return Err(limits::exceeded(message).at(self.line));
+        }
+        if self.tokens.is_multiple_of(BATCH) {
+            limits::work(BATCH)
+                .and_then(|()| limits::keep(BATCH * TOKEN_BYTES))
+                .map_err(|error| error.at(self.line))?;
         }
         let (token, line) = self.lexer.next()?;
         self.line = line;

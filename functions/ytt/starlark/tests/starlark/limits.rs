@@ -45,6 +45,15 @@ fn time() {
 }
 
 #[test]
+fn time_off_the_processor_does_not_count() {
+    let limits = Limits { time: Some(Duration::from_millis(500)), ..Limits::default() };
+    let source = Source::from_code("patient", "print()\nfor _ in range(10000):\nend");
+    let mut thread = Thread::new(&limits, None);
+    thread.on_print(|_| std::thread::sleep(Duration::from_millis(600)));
+    thread.run(&Program::compile(&source, &[], &limits).unwrap(), Rc::new(())).unwrap();
+}
+
+#[test]
 fn cancellation() {
     let (limits, flag) = (Limits::default(), Arc::new(AtomicBool::new(false)));
     let program = Program::compile(&Source::from_code("loop", "print()\nwhile True:\nend"), &[], &limits).unwrap();
