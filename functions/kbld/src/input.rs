@@ -2,7 +2,7 @@
 
 use pkgfn_sdk::tree::{Entry, clean_path, is_within};
 use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, TemplateRequest, Tree};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::config::Config;
 use crate::options::Options;
@@ -101,11 +101,21 @@ fn unpack(document: Value) -> Result<Vec<Value>, String> {
     let Value::Object(mut map) = document else {
         return Err("it must be a map; leave a file that holds no resources out with `excludePaths`".into());
     };
-    if let Some(Value::Array(items)) = map.get_mut("items") {
+    if !has_own_items(&map)
+        && let Some(Value::Array(items)) = map.get_mut("items")
+    {
         return match items.iter().position(|item| !item.is_object()) {
             Some(index) => Err(format!("`items` makes it a list of resources, but items[{index}] is not a map")),
             None => Ok(std::mem::take(items)),
         };
     }
     Ok(if map.is_empty() { Vec::new() } else { vec![Value::Object(map)] })
+}
+
+/// Whether a document is a resource whose `items` are data. Taken for an empty list, it would be dropped, and pruned.
+fn has_own_items(map: &Map<String, Value>) -> bool {
+    let is_named = map.get("metadata").is_some_and(|metadata| metadata["name"].is_string());
+    let is_single = map.get("kind").and_then(Value::as_str).is_some_and(|kind| !kind.ends_with("List"));
+    let mut items = map.get("items").and_then(Value::as_array).into_iter().flatten();
+    is_named && is_single && items.all(|item| item.get("kind").is_none())
 }

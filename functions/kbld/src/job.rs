@@ -19,6 +19,7 @@ use crate::{format, lock};
 
 const CONCURRENT_IMAGES: usize = 16;
 const MAX_ERRORS: usize = 50;
+const LONGEST_FIELD: usize = 400;
 
 /// A call whose input has been read and searched.
 pub struct Job {
@@ -82,6 +83,9 @@ impl Job {
     /// The documents with their images replaced, and the tree with any lock files.
     pub fn finish(self, pinned: &BTreeMap<String, Pinned>) -> Result<Rendered> {
         let TemplateRequest { options, context, mut tree, .. } = self.request;
+        // Each use gets a copy of its replacement, in the resource, its annotation and the output.
+        let copies = |(image, uses): (&String, &Uses)| 6 * uses.count * json!(pinned[image]).to_string().len();
+        context.reserve_blocking(self.found.iter().map(copies).sum())?.keep();
         let documents = self.input.resources.into_iter().map_while(|Resource { mut document, .. }| {
             context.cancellation.check().ok()?;
             let mut replace = Replace { pinned, used: Vec::new() };
@@ -137,6 +141,15 @@ fn describe(document: &Document) -> String {
     }
 }
 
+/// Any number of images can lie under one long key.
+fn brief(field: String) -> String {
+    if field.len() <= LONGEST_FIELD {
+        field
+    } else {
+        format!("{}...", &field[..field.floor_char_boundary(LONGEST_FIELD)])
+    }
+}
+
 struct Collect<'a> {
     resource: usize,
     found: &'a mut BTreeMap<String, Uses>,
@@ -146,7 +159,7 @@ impl Visitor for Collect<'_> {
     const REWRITES: bool = false;
 
     fn image(&mut self, image: &mut String, holder: &Field) {
-        let first = || Uses { resource: self.resource, field: holder.text(), count: 0 };
+        let first = || Uses { resource: self.resource, field: brief(holder.text()), count: 0 };
         self.found.entry(image.clone()).or_insert_with(first).count += 1;
     }
 }

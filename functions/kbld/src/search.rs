@@ -1,5 +1,6 @@
 //! Walking a document to the images that its search rules select.
 
+use pkgfn_memory::{Reservation, parsed_size};
 use serde_json::Value;
 
 use crate::field::{Field, Part, Step};
@@ -64,6 +65,11 @@ impl<'a> Search<'a> {
             Reading::Yaml(rules) => (rules, true),
         };
         let inner = Search { rules, excluded: &[], holder: Some(holder) };
+        // A refusal, here or while YAML is read, fails the call whatever becomes of this string.
+        let mut room = Reservation::current();
+        if text.trim_start().starts_with(['{', '[']) && room.add_blocking(parsed_size(text.as_bytes())).is_err() {
+            return;
+        }
         // JSON stays JSON under either strategy, and a string that does not parse stays as it is.
         if let Ok(mut document) = serde_json::from_str(text) {
             inner.run(&mut document, visitor);

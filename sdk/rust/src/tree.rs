@@ -12,8 +12,8 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 pub use content::{Content, Spool};
-pub use files::is_within;
 pub(crate) use content::{MEMORY_BUDGET, is_temporary_folder_in_memory};
+pub use files::is_within;
 
 use crate::{Error, Result};
 

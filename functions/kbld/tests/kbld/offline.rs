@@ -186,3 +186,13 @@ async fn the_input_is_bounded_over_all_files() {
     let message = error(step).await;
     assert!(message.contains("the limit of 64 MiB") && message.contains("b.yml"), "{message}");
 }
+
+#[tokio::test]
+async fn a_resource_with_items_of_its_own_is_no_list() {
+    for items in ["items: []", "items:\n- price: 1", "items:\n- soup"] {
+        let resource = format!("---\n{items}\nkind: Menu\nmetadata:\n  name: lunch\n");
+        assert_eq!(output(trial(json!({})).yaml(&resource)).await, resource);
+    }
+    let list = "{kind: Bundle, metadata: {name: all}, items: [{kind: A}]}\n---\n{kind: MenuList, items: []}";
+    assert_eq!(output(trial(json!({})).yaml(list)).await, "---\nkind: A\n");
+}
