@@ -3,8 +3,10 @@
 mod constraint;
 mod index;
 
-use pkgfn_oci::{Digest, Reference, Repository, Request, display_url};
-use pkgfn_sdk::tree::Entry;
+use std::io::Write;
+
+use pkgfn_oci::{Digest, Reference, Repository, Request, Response, display_url};
+use pkgfn_sdk::tree::{Content, Entry, Spool};
 use pkgfn_sdk::{Error, Result, ResultExt, SecretRef};
 use url::Url;
 
@@ -48,9 +50,10 @@ impl Chart<'_> {
         let mut index_url = repository.clone();
         index_url.set_path(&format!("{}/index.yaml", repository.path().trim_end_matches('/')));
         let shown = display_url(&index_url);
-        let text = get(&self.call.http, &secret.authenticated(index_url.clone())?).await?.bytes(MAX_INDEX).await?;
+        let text = spool_index(get(&self.call.http, &secret.authenticated(index_url.clone())?).await?).await?;
         let chart = name.to_owned();
-        let releases = self.call.context.blocking(move || index::releases(&text, &chart)).await.context(&shown)?;
+        let releases =
+            self.call.context.blocking(move || index::releases(&text.bytes()?, &chart)).await.context(&shown)?;
         let release = wanted.choose(&releases, |release| &release.version).context(format_args!("chart `{name}`"))?;
 
         if release.url.starts_with("oci://") {
@@ -108,6 +111,19 @@ impl Chart<'_> {
         };
         call.cache.obtain(session.key(&pinned), fill).await
     }
+}
+
+/// An index waits on disk, so that it counts against the server's memory when it is read.
+async fn spool_index(mut response: Response) -> Result<Content> {
+    let (mut spool, mut length) = (Spool::default(), 0);
+    while let Some(chunk) = response.chunk().await? {
+        length += chunk.len();
+        if length > MAX_INDEX {
+            return Err(Error::new(format!("{} has more than {} MiB", display_url(response.url()), MAX_INDEX >> 20)));
+        }
+        spool.write_all(&chunk)?;
+    }
+    Ok(spool.finish()?)
 }
 
 /// A tag cannot hold the `+` of a version, so Helm writes `_`.

@@ -126,6 +126,14 @@ async fn a_killed_server_leaves_no_entry_and_its_rubbish_is_swept() {
     assert_eq!(kinds(), ["pack", "pack"]);
 }
 
+#[tokio::test]
+async fn a_helm_index_counts_against_the_memory_limit() {
+    let (home, web) = (Folder::new(), serving(vec![b'#'; 60 << 20]));
+    let server = Server::start(&home, &["--memory-limit-mib=100"]);
+    let options = json!({"helmChart": {"name": "app", "repository": {"url": web.url("")}}});
+    fails(&server.step(&options), "memory limit of 100 MiB").await;
+}
+
 /// The files below a folder that hold `text`.
 fn holding(folder: &Path, text: &str) -> Vec<String> {
     let tree = pkgfn_sdk::Tree::read_dir(folder).unwrap();

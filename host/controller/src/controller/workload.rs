@@ -105,6 +105,8 @@ fn container(runtime: &FunctionRuntime) -> Value {
         "image": runtime.spec.image,
         "args": settings.args,
         "env": standard.chain(settings.env.iter().cloned()).collect::<Vec<_>>(),
+        // An administrator's variables for all functions. No upgrade writes it.
+        "envFrom": [{"configMapRef": {"name": "pkgfn-function-env", "optional": true}}],
         "ports": [{"name": "grpc", "containerPort": PORT, "protocol": "TCP"}],
         "resources": settings.resources.as_ref().unwrap_or(&resources),
         "startupProbe": probe(1, 120),
