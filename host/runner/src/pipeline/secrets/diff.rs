@@ -1,13 +1,18 @@
 //! Keeps a Secret's value out of a diff, and its former value too, which only the live object has.
 
+use std::collections::HashMap;
+
 use pkgfn_redact::HIDDEN;
 
 /// Hides each line by itself, since a large text as a whole has hundreds of readings. Where an added line then has a
 /// hidden value, hides the rest of each removed line beside it that starts alike.
 pub fn hide(diff: &str, mut hide_line: impl FnMut(&str) -> String) -> String {
+    // Most lines of a large manifest repeat.
+    let mut shown = HashMap::new();
     let hidden = diff.split_inclusive('\n').map(|line| {
-        let (start, end) = (if line.starts_with("+ ") { 2 } else { 0 }, line.trim_end().len());
-        line.get(start..end).map_or_else(|| line.into(), |it| [&line[..start], &hide_line(it), &line[end..]].concat())
+        let rest = ["+ ", "- "].iter().find_map(|sign| line.strip_prefix(sign)).unwrap_or(line).trim_start();
+        let (start, content) = (&line[..line.len() - rest.len()], rest.trim_end());
+        [start, shown.entry(content).or_insert_with(|| hide_line(content)).as_str(), &rest[content.len()..]].concat()
     });
     let mut lines: Vec<String> = hidden.collect();
     for change in lines.chunk_by_mut(|one, next| one.starts_with(['-', '+']) && next.starts_with(['-', '+'])) {
