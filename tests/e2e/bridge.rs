@@ -2,6 +2,8 @@
 
 mod functions;
 pub mod host;
+mod in_progress;
 mod markers;
 pub mod replay;
+mod tenants;
 mod tools;

@@ -12,6 +12,8 @@ use serde_json::Value;
 use crate::files::Scope;
 use crate::host::metrics::Metrics;
 use crate::output::Stream;
+use crate::reconcile::Reconciles;
+use crate::requeue::Requeuer;
 use crate::{Home, Invocation, Output, tools};
 
 /// Gives the directory for a step. It gets the App where the host knows it, to note who uses a function.
@@ -24,8 +26,10 @@ pub struct Bridge {
     pub(crate) embedded: Arc<dyn Directory>,
     pub(crate) trust: Trust,
     pub(crate) pool: Pool,
-    pub(crate) home: Option<Home>,
-    pub(crate) settle_time: Duration,
+    pub(crate) home: Option<Arc<Home>>,
+    pub(crate) reconciles: Reconciles,
+    pub(crate) requeuer: Requeuer,
+    settle_time: Option<Duration>,
     pub(crate) metrics: Arc<Metrics>,
     work_folder: Option<PathBuf>,
 }
@@ -47,22 +51,29 @@ impl Bridge {
             trust,
             pool: Pool::new(trust),
             home: None,
-            settle_time: Duration::from_mins(5),
+            reconciles: Reconciles::default(),
+            requeuer: Requeuer::default(),
+            settle_time: None,
             metrics: Arc::new(Metrics::new()),
             work_folder: None,
         }
     }
 
-    /// Lets it find the App behind a marker, read the Secrets that the App's steps name, and observe for them.
+    /// Lets it find the App behind a command, read the Secrets that its steps name, observe for them, and wake it.
     #[must_use]
     pub fn with_home(self, home: Option<Home>) -> Self {
-        Self { home, ..self }
+        Self { home: home.map(Arc::new), ..self }
     }
 
     /// How long one reconcile repeats the deploy stage for steps that have not finished their work.
     #[must_use]
-    pub fn with_settle_time(self, settle_time: Duration) -> Self {
+    pub fn with_settle_time(self, settle_time: Option<Duration>) -> Self {
         Self { settle_time, ..self }
+    }
+
+    /// Brief where the App can be woken. Elsewhere it would be left to kapp-controller's slow retries.
+    pub(crate) fn settle_time(&self) -> Duration {
+        self.settle_time.unwrap_or(if self.home.is_some() { Duration::from_secs(3) } else { Duration::from_mins(5) })
     }
 
     /// Keeps it from touching any file outside a folder.

@@ -13,6 +13,7 @@ use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree, ValuesFile};
 /// How kapp-controller's temporary folders are named.
 const RECONCILE: &str = "kapp-controller-fetch-template-deploy";
 pub const INLINE: &str = "kapp-controller-template-ytt-inline";
+pub const REPOSITORY_CACHE: &str = "kapp-controller-cache-package-repo";
 pub const VALUES: &str = "kapp-controller-template-values";
 
 /// The folder that one reconcile fetches into, if a path is in one.

@@ -1,21 +1,23 @@
 //! The cluster that kapp-controller runs in, as the host sees it: its settings, and the App behind a command.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Method;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_runner::cluster::{Cluster, segment};
 use pkgfn_runner::{App, Destination, Surroundings};
 use pkgfn_sdk::proto::reference::Kind;
 use pkgfn_sdk::{ClusterAccess, Error, Network, Result, ResultExt};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::network;
+use crate::reconcile::{self, Reconcile};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const SETTINGS_TIME: Duration = Duration::from_secs(10);
@@ -26,6 +28,9 @@ const DESTINATION_TIME: Duration = Duration::from_mins(30);
 const LIST_TIME: Duration = Duration::from_secs(60);
 /// How long a command waits for another's list of Apps, before it makes its own.
 const SHARED_LIST_TIME: Duration = Duration::from_secs(2);
+const APPS: &str = "/apis/kappctrl.k14s.io/v1alpha1";
+/// Few, since an App's status can have a megabyte.
+const PAGE_SIZE: usize = 25;
 
 /// The API server's address, as a Pod is told it.
 pub(crate) fn api_server() -> Result<String> {
@@ -64,19 +69,15 @@ pub struct Home {
     pub(crate) namespace: String,
     pool: Pool,
     settings: Mutex<Option<(Instant, Option<Network>)>>,
-    /// The namespace and name of each App, by UID.
-    names: Mutex<HashMap<String, (String, String)>>,
+    names: Mutex<HashMap<reconcile::Kind, Names>>,
     /// Held during a list of Apps, so that those that are created together cost one list.
     listing: tokio::sync::Mutex<()>,
-    reconciles: Mutex<HashMap<PathBuf, Reconcile>>,
     /// By an App's UID and generation.
     destinations: Mutex<HashMap<String, (Instant, Destination)>>,
 }
 
-struct Reconcile {
-    uid: String,
-    app: Option<Arc<Value>>,
-}
+/// The namespace and name of each object, by UID.
+type Names = HashMap<String, (String, String)>;
 
 impl Home {
     /// Makes no request. `namespace` is kapp-controller's.
@@ -88,7 +89,6 @@ impl Home {
             settings: Mutex::default(),
             names: Mutex::default(),
             listing: Default::default(),
-            reconciles: Mutex::default(),
             destinations: Mutex::default(),
         }
     }
@@ -131,41 +131,30 @@ impl Home {
         Ok(network)
     }
 
-    /// Notes whose files a folder gets. Only the fetch command tells, and only in a way that no tenant can choose.
-    pub(crate) fn begin(&self, folder: &Path, uid: &str) {
-        let mut reconciles = lock(&self.reconciles);
-        reconciles.retain(|folder, _| folder.exists());
-        reconciles.insert(folder.into(), Reconcile { uid: uid.into(), app: None });
-    }
-
-    /// The App whose files are in a folder.
-    pub(crate) async fn app_in(&self, folder: &Path) -> Result<Arc<Value>> {
-        let uid = match lock(&self.reconciles).get(folder) {
-            Some(Reconcile { app: Some(app), .. }) => return Ok(app.clone()),
-            Some(Reconcile { uid, .. }) => uid.clone(),
-            None => {
-                return Err(Error::new("the host did not see this App's fetch, so it does not know the App")
-                    .help("if the host has just started, the next reconcile will work"));
-            }
-        };
+    /// The App of a reconcile, as it was when a step first needed it.
+    pub(crate) async fn app_of(&self, reconcile: Option<&Reconcile>) -> Result<Arc<Value>> {
+        let reconcile = reconcile.ok_or_else(|| {
+            Error::new("the host did not see this App's fetch, so it does not know the App")
+                .help("if the host has just started, the next reconcile will work")
+        })?;
+        if let Some(app) = reconcile.object.get() {
+            return Ok(app.clone());
+        }
         let missing = || Error::new("function steps run only for an App, and none has this command's UID");
-        let app = Arc::new(self.app(&uid).await?.ok_or_else(missing)?);
-        lock(&self.reconciles).entry(folder.into()).and_modify(|reconcile| reconcile.app = Some(app.clone()));
-        Ok(app)
+        let app = self.app(&reconcile.metadata.uid).await?.ok_or_else(missing)?;
+        Ok(reconcile.object.get_or_init(|| Arc::new(app)).clone())
     }
 
     /// Apps are read on demand, since a watch would cost the host every status update of every App.
     pub(crate) async fn app(&self, uid: &str) -> Result<Option<Value>> {
-        let cluster = self.cluster().await?;
-        let Some((namespace, name)) = self.name_of(&cluster, uid).await? else { return Ok(None) };
-        let path =
-            format!("/apis/kappctrl.k14s.io/v1alpha1/namespaces/{}/apps/{}", segment(&namespace)?, segment(&name)?);
-        Ok(cluster.get(&path).await.context("reading the App")?.filter(|app| app["metadata"]["uid"] == uid))
+        let Some((namespace, name)) = self.name_of(reconcile::Kind::App, uid).await? else { return Ok(None) };
+        let app = self.cluster().await?.get(&app_path(&namespace, &name)?).await.context("reading the App")?;
+        Ok(app.filter(|app| app["metadata"]["uid"] == uid))
     }
 
-    /// An App's namespace and name. The API server cannot select by UID, so an unknown one takes a list.
-    async fn name_of(&self, cluster: &Cluster, uid: &str) -> Result<Option<(String, String)>> {
-        let known = || lock(&self.names).get(uid).cloned();
+    /// An object's namespace and name. The API server cannot select by UID, so an unknown one takes a list.
+    pub(crate) async fn name_of(&self, kind: reconcile::Kind, uid: &str) -> Result<Option<(String, String)>> {
+        let known = || lock(&self.names).get(&kind)?.get(uid).cloned();
         if let Some(name) = known() {
             return Ok(Some(name));
         }
@@ -173,14 +162,41 @@ impl Home {
         if let Some(name) = known() {
             return Ok(Some(name));
         }
-        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("kappctrl.k14s.io", "v1alpha1", "App"));
-        let apps = Api::<DynamicObject>::all_with(cluster.client().clone(), &kind);
-        let list = tokio::time::timeout(LIST_TIME, apps.list_metadata(&ListParams::default())).await;
-        let list = list.context("listing Apps")?.context("listing Apps")?.into_iter().map(|app| app.metadata);
-        let names: HashMap<_, _> = list.filter_map(|app| Some((app.uid?, (app.namespace?, app.name?)))).collect();
+        let (group, name, plural) = match kind {
+            reconcile::Kind::App => ("kappctrl.k14s.io", "App", "apps"),
+            reconcile::Kind::PackageRepository => ("packaging.carvel.dev", "PackageRepository", "packagerepositories"),
+        };
+        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1alpha1", name), plural);
+        let api = Api::<DynamicObject>::all_with(self.cluster().await?.client().clone(), &resource);
+        let list = tokio::time::timeout(LIST_TIME, api.list_metadata(&ListParams::default())).await;
+        let listing = || format!("listing {plural}");
+        let list = list.with_context(listing)?.with_context(listing)?.into_iter().map(|object| object.metadata);
+        let names: Names = list.filter_map(|it| Some((it.uid?, (it.namespace?, it.name?)))).collect();
         let name = names.get(uid).cloned();
-        *lock(&self.names) = names;
+        lock(&self.names).insert(kind, names);
         Ok(name)
+    }
+
+    /// The Apps of all namespaces that pass a test.
+    pub(crate) async fn apps_where(&self, test: fn(&Value) -> bool) -> Result<Vec<pkgfn_sdk::App>> {
+        let (cluster, mut found, mut from) = (self.cluster().await?, Vec::new(), String::new());
+        loop {
+            let page =
+                cluster.get(&format!("{APPS}/apps?limit={PAGE_SIZE}&continue={from}")).await?.unwrap_or_default();
+            found.extend(page["items"].as_array().into_iter().flatten().filter(|app| test(app)).map(metadata));
+            match page["metadata"]["continue"].as_str() {
+                None | Some("") => return Ok(found),
+                Some(token) => from = segment(token)?,
+            }
+        }
+    }
+
+    /// kapp-controller reconciles at once an App whose status is behind its spec. Returns whether the App exists.
+    pub(crate) async fn request_reconcile(&self, app: &pkgfn_sdk::App) -> Result<bool> {
+        let path = format!("{}/status", app_path(&app.namespace, &app.name)?);
+        let patch = json!({"status": {"observedGeneration": 0}});
+        let patched = self.cluster().await?.send(Method::PATCH, &path, Some(&patch)).await?;
+        Ok(patched.is_some_and(|patched| patched["metadata"]["uid"] == app.uid.as_str()))
     }
 
     /// Where an App is deployed, with its own credentials.
@@ -207,6 +223,26 @@ impl Home {
     pub(crate) fn forget_destination(&self, object: &Value) {
         lock(&self.destinations).remove(&destination_key(object));
     }
+}
+
+fn app_path(namespace: &str, name: &str) -> Result<String> {
+    Ok(format!("{APPS}/namespaces/{}/apps/{}", segment(namespace)?, segment(name)?))
+}
+
+/// What functions are told of an App.
+pub(crate) fn metadata(object: &Value) -> pkgfn_sdk::App {
+    let field = |name: &str| &object["metadata"][name];
+    pkgfn_sdk::App {
+        name: read(field("name")),
+        namespace: read(field("namespace")),
+        uid: read(field("uid")),
+        labels: read(field("labels")),
+        annotations: read(field("annotations")),
+    }
+}
+
+pub(crate) fn read<T: DeserializeOwned + Default>(value: &Value) -> T {
+    T::deserialize(value).unwrap_or_default()
 }
 
 fn destination_key(app: &Value) -> String {

@@ -34,11 +34,15 @@ pub async fn serve(
     let bridge = Arc::new(bridge);
     let listener =
         pkgfn_sdk::bind_socket(socket).await.with_context(|| format!("listening on {}", socket.display()))?;
-    let (mut scrapes, mut commands) = (JoinSet::new(), JoinSet::new());
+    let (mut background, mut commands) = (JoinSet::new(), JoinSet::new());
     if let Some(address) = metrics_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
         tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-        scrapes.spawn(metrics::serve(listener, bridge.metrics.clone()));
+        background.spawn(metrics::serve(listener, bridge.metrics.clone()));
+    }
+    if let Some(home) = bridge.home.clone() {
+        let bridge = bridge.clone();
+        background.spawn(async move { bridge.requeuer.resume(&home).await });
     }
     tracing::info!("the host is listening on unix:{}", socket.display());
     tokio::select! {

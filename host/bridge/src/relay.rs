@@ -12,9 +12,6 @@ use pkgfn_sdk::{Bytes, Error, Result, ValuesFile};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use crate::Output;
-use crate::output::Stream;
-
 const START: &[u8] = b"@pkgfn ";
 
 /// What is on its way to a later step. Most steps have nothing, and print only their documents.
@@ -70,18 +67,15 @@ impl Relay {
         Ok((relay, documents))
     }
 
-    /// Prints a step's documents, after what is still on its way.
-    pub fn send(mut self, documents: Option<Bytes>, output: &Output) -> Result<()> {
-        if let Some(documents) = &documents {
+    /// The line to print before a step's documents. It is empty if nothing is still on its way.
+    pub fn line(mut self, documents: Option<&Bytes>) -> Result<Vec<u8>> {
+        if let Some(documents) = documents {
             self.root = None;
             if documents.starts_with(START) {
                 return Err(Error::new("the step's output is not YAML"));
             }
         }
-        if self != Self::default() {
-            output.write(Stream::Stdout, [START, &serde_json::to_vec(&self)?, b"\n"].concat())?;
-        }
-        output.write(Stream::Stdout, documents.unwrap_or_default())
+        Ok(if self == Self::default() { Vec::new() } else { [START, &serde_json::to_vec(&self)?, b"\n"].concat() })
     }
 
     pub fn take_values(&mut self) -> impl Iterator<Item = ValuesFile> + use<> {

@@ -9,11 +9,12 @@ use pkgfn_runner::manifest::{legacy, steps_of};
 use pkgfn_runner::{App, Directory, Pipeline, Progress, RemoteCluster, Step, Surroundings};
 use pkgfn_sdk::proto::{ClusterFacts, Reference, reference::Kind};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Stage, capability};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::Bridge;
 use crate::bridge::Command;
-use crate::{Bridge, files};
+use crate::home::{metadata, read};
+use crate::reconcile::Reconcile;
 
 pub struct Tenant<'a> {
     bridge: &'a Bridge,
@@ -21,13 +22,15 @@ pub struct Tenant<'a> {
     pub app: App,
     pub surroundings: Surroundings,
     pub directory: Arc<dyn Directory>,
+    /// The reconcile, where the host has seen it begin.
+    pub reconcile: Option<Arc<Reconcile>>,
     /// The App in the cluster, where the host is sure of it.
     object: Option<Arc<Value>>,
 }
 
 impl<'a> Tenant<'a> {
     /// For old steps, which bring all that they need.
-    pub async fn anonymous(command: &Command<'a>, steps: Vec<Step>) -> Result<Self> {
+    pub async fn new(command: &Command<'a>, steps: Vec<Step>, reconcile: Option<Arc<Reconcile>>) -> Result<Self> {
         let bridge = command.bridge;
         let configured = match &bridge.home {
             Some(home) => home.network().await.context("reading kapp-controller's configuration")?,
@@ -35,9 +38,10 @@ impl<'a> Tenant<'a> {
         };
         let network = configured.unwrap_or_else(|| command.invocation.network.to_network());
         let system_namespace = bridge.home.as_ref().map(|home| home.namespace.clone());
+        let metadata = reconcile.as_ref().map(|reconcile| reconcile.metadata.clone()).unwrap_or_default();
         Ok(Self {
             bridge,
-            app: App { steps, ..App::default() },
+            app: App { metadata, steps, ..App::default() },
             surroundings: Surroundings {
                 network: Some(network),
                 system_namespace,
@@ -45,6 +49,7 @@ impl<'a> Tenant<'a> {
                 ..Surroundings::default()
             },
             directory: (bridge.functions)(None),
+            reconcile,
             object: None,
         })
     }
@@ -52,7 +57,7 @@ impl<'a> Tenant<'a> {
     /// For steps from a marker, whose fetched files are at `root`. `claims` come from the downward API, and since a
     /// package's author can write them, they never decide whose Secrets or credentials are used.
     pub async fn of_marker(command: &Command<'a>, steps: Vec<Step>, root: &Path, claims: &Value) -> Result<Self> {
-        let mut tenant = Self::anonymous(command, steps).await?;
+        let mut tenant = Self::new(command, steps, command.bridge.reconciles.of_path(root)).await?;
         tenant.app.metadata = metadata(claims);
         tenant.surroundings.facts = ClusterFacts {
             kubernetes_version: read(&claims["kubernetesVersion"]),
@@ -60,7 +65,7 @@ impl<'a> Tenant<'a> {
             kapp_controller_version: read(&claims["kappControllerVersion"]),
         };
         let Some(home) = &command.bridge.home else { return Ok(tenant) };
-        let object = home.app_in(files::reconcile_folder(root).unwrap_or(root)).await?;
+        let object = home.app_of(tenant.reconcile.as_deref()).await?;
         let (spec, app) = (&object["spec"], &mut tenant.app);
         let given = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let secret = &spec["cluster"]["kubeconfigSecretRef"];
@@ -141,19 +146,4 @@ impl<'a> Tenant<'a> {
         }
         error
     }
-}
-
-fn metadata(object: &Value) -> pkgfn_sdk::App {
-    let field = |name: &str| &object["metadata"][name];
-    pkgfn_sdk::App {
-        name: read(field("name")),
-        namespace: read(field("namespace")),
-        uid: read(field("uid")),
-        labels: read(field("labels")),
-        annotations: read(field("annotations")),
-    }
-}
-
-fn read<T: DeserializeOwned + Default>(value: &Value) -> T {
-    T::deserialize(value).unwrap_or_default()
 }

@@ -37,8 +37,11 @@ pub fn stand_in(tool: Tool) -> ExitCode {
         }
     });
     let Err(error) = result else { return ExitCode::SUCCESS };
+    let text = error.to_string();
+    let is_in_progress = tool == Tool::Kapp && text.starts_with(pkgfn_bridge::IN_PROGRESS);
+    let prefix = if is_in_progress { String::new() } else { format!("{tool}: Error: ") };
     // There is nowhere left to report a failure of this.
-    let _ = writeln!(io::stderr(), "{tool}: Error: {}", crate::report::printable(&error.to_string()));
+    let _ = writeln!(io::stderr(), "{prefix}{}", crate::report::printable(&text));
     ExitCode::FAILURE
 }
 

@@ -29,8 +29,9 @@ pub struct HostArguments {
     #[arg(long, value_name = "IP:PORT")]
     metrics_address: Option<SocketAddr>,
     /// How long one reconcile repeats the deploy stage for steps that have not finished their work
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
-    settle_timeout: Duration,
+    /// [default: 3s, or 5m without --system-namespace]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    settle_timeout: Option<Duration>,
     /// The memory limit that embedded functions keep to, if that is less than the cgroup's
     #[arg(long, env = "PKGFN_MEMORY_LIMIT_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
     memory_limit_mib: Option<u32>,

@@ -15,6 +15,6 @@ mod surroundings;
 pub use app::{App, FunctionRef, Origin, RemoteCluster, Step};
 pub use directory::{Directory, Handle, LocalDirectory};
 pub use manifest::Manifests;
-pub use pipeline::{Action, Pipeline, Rendering, check_step};
+pub use pipeline::{Action, Pipeline, Rendering, Turn, Waiting, check_step};
 pub use progress::{Progress, Update};
 pub use surroundings::{Destination, Login, SopsStep, Surroundings};

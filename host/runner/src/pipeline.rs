@@ -8,7 +8,7 @@ mod secrets;
 mod stream;
 mod template;
 
-pub use deploy::Action;
+pub use deploy::{Action, Turn, Waiting};
 use futures::future::BoxFuture;
 use pkgfn_sdk::client::{Host, Input, Method};
 use pkgfn_sdk::{Deployed, Error, Event, Query, Result, Stage};

@@ -7,41 +7,44 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Once;
 
-use pkgfn_fixture::{Cluster, FunctionServer, Process, free_port, wait_until};
-use serde_json::json;
+use pkgfn_fixture::{Cluster, FunctionServer, Namespace, Process, free_port, wait_until};
+use serde_json::{Value, json};
 
 use super::functions;
 use super::replay::{Replay, answer};
 use crate::support::{Served, app, assert_has, documents, pkgfn, spawn_function};
 
-const APPS: &str = "
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: apps.kappctrl.k14s.io}
-spec:
-  group: kappctrl.k14s.io
-  scope: Namespaced
-  names: {kind: App, plural: apps}
-  versions:
-  - name: v1alpha1
-    served: true
-    storage: true
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-";
+pub const APP: &str = "apps.kappctrl.k14s.io";
 
+/// As much of kapp-controller's kinds as the host reads.
 fn define_apps(cluster: &Cluster) {
     static DEFINED: Once = Once::new();
     DEFINED.call_once(|| {
-        cluster.kubectl().apply(APPS);
-        cluster.kubectl().run(&["wait", "--for=condition=Established", "crd/apps.kappctrl.k14s.io"]);
+        for (name, kind) in [(APP, "App"), ("packagerepositories.packaging.carvel.dev", "PackageRepository")] {
+            let (plural, group) = name.split_once('.').unwrap();
+            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let version = json!({
+                "name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}},
+            });
+            let names = json!({"kind": kind, "plural": plural});
+            let definition = json!({
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": name},
+                "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
+            });
+            cluster.kubectl().apply(&definition.to_string());
+            cluster.kubectl().run(&["wait", "--for=condition=Established", &format!("crd/{name}")]);
+        }
     });
 }
 
 pub struct Hosted {
     pub replay: Replay,
     pub host: Process,
+    command: Command,
     port: u16,
-    _servers: (Vec<Served>, Vec<FunctionServer>),
+    servers: (Vec<Served>, Vec<FunctionServer>),
 }
 
 impl Hosted {
@@ -56,7 +59,31 @@ impl Hosted {
         let servers = built_ins.iter().chain(served.iter().map(|server| &server.flag));
         let mut host = Process::spawn(command.args(flags).args(servers.map(|flag| format!("--function={flag}"))));
         host.wait_until("the socket", || UnixStream::connect(&socket).is_ok());
-        Self { replay, host, port, _servers: (served, processes) }
+        Self { replay, host, command, port, servers: (served, processes) }
+    }
+
+    /// A host that reads Apps, with this namespace as kapp-controller's.
+    pub fn in_cluster(namespace: &Namespace<'_>, flags: &[&str]) -> Self {
+        define_apps(Cluster::shared().unwrap());
+        let kubeconfig = namespace.kubeconfig().display().to_string();
+        Self::start(&[&["--system-namespace", namespace.name(), "--kubeconfig", &kubeconfig], flags].concat())
+    }
+
+    /// Creates an App, which the commands are for from now on.
+    pub fn add_app(&mut self, namespace: &Namespace<'_>, name: &str, spec: &Value) {
+        let app =
+            json!({"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App", "metadata": {"name": name}, "spec": spec});
+        namespace.apply(&app.to_string());
+        self.replay.metadata["uid"] = namespace.get(APP, name)["metadata"]["uid"].clone();
+    }
+
+    pub fn restart(&mut self) {
+        self.host = Process::spawn(&mut self.command);
+    }
+
+    /// What the vendir and ytt servers have logged.
+    pub fn server_logs(&self) -> String {
+        self.servers.1.iter().map(|server| server.process.log()).collect()
     }
 
     /// A marker step whose call lasts for as long as a file is there.
@@ -227,18 +254,14 @@ fn steps_go_on_while_the_configuration_cannot_be_read() {
 #[test]
 fn an_apps_cue_paths_cannot_name_the_values_of_another() {
     let Some(cluster) = Cluster::shared() else { return };
-    define_apps(cluster);
     let namespace = cluster.namespace("cue");
-    let kubeconfig = namespace.kubeconfig().display().to_string();
-    let mut hosted = Hosted::start(&["--system-namespace", namespace.name(), "--kubeconfig", &kubeconfig]);
-    let replay = &mut hosted.replay;
-    let values = format!("{}/v.yml", replay.temporary("template-values", &[("v.yml", "a: 1")]));
+    let mut hosted = Hosted::in_cluster(&namespace, &[]);
+    let values = format!("{}/v.yml", hosted.replay.temporary("template-values", &[("v.yml", "a: 1")]));
     let mut export = |name: &str, paths: &[&str], observed: u32| {
         let spec = json!({"fetch": [{"inline": {"paths": {"a.cue": ""}}}], "template": [{"cue": {"paths": paths}}]});
-        let app = json!({"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App", "metadata": {"name": name},
-            "spec": spec, "status": {"observedGeneration": observed}});
-        namespace.apply(&app.to_string());
-        replay.metadata["uid"] = namespace.get("apps.kappctrl.k14s.io", name)["metadata"]["uid"].clone();
+        hosted.add_app(&namespace, name, &spec);
+        namespace.set_status(APP, name, &json!({"observedGeneration": observed}));
+        let replay = &hosted.replay;
         let (root, _) = replay.fetch(&spec).unwrap();
         answer(replay.tool("cue", &["export", "--out", "yaml", ".", &values]).current_dir(root), "").unwrap_err()
     };

@@ -22,6 +22,8 @@ pub struct Replay {
     pub secrets: Value,
     /// The App's, as the downward API gives it.
     pub metadata: Value,
+    /// The folder of the caches, which differs for a PackageRepository.
+    pub cache: &'static str,
     folders: AtomicUsize,
 }
 
@@ -31,7 +33,14 @@ impl Replay {
         run(&mut pkgfn(&folder, &["link", "bin"]));
         let variables = [("KAPPCTRL_SIDECAREXEC_SOCK", folder.join("work/sidecar.sock").display().to_string())].into();
         let metadata = json!({"name": "shop", "namespace": "tenant", "uid": "1"});
-        Self { folder, variables, secrets: json!({}), metadata, folders: AtomicUsize::new(0) }
+        Self {
+            folder,
+            variables,
+            secrets: json!({}),
+            metadata,
+            cache: "kapp-controller-cache-appcr1",
+            folders: AtomicUsize::new(0),
+        }
     }
 
     /// The `spec` of an App, compiled.
@@ -72,7 +81,7 @@ impl Replay {
         let stdin: Vec<_> = secrets.chain([config]).map(|document| document.to_string()).collect();
         let folder = self.temporary("fetch-template-deploy", &[]);
         let mut vendir = self.tool("vendir", &["sync", "-f", "-", "--lock-file", "/dev/null"]);
-        let cache = self.folder.join("work/cache").join(text(&self.metadata["uid"]));
+        let cache = self.folder.join("work").join(self.cache).join(text(&self.metadata["uid"]));
         let lock = answer(vendir.current_dir(&folder).env("VENDIR_CACHE_DIR", cache), &stdin.join("\n---\n"))?;
         Ok((if directories.len() == 1 && directories[0]["path"] == "0" { format!("{folder}/0") } else { folder }, lock))
     }

@@ -7,6 +7,9 @@ use crate::keys;
 use crate::object::Object;
 use crate::value::{count, items, text};
 
+/// How pkgfn starts the error of a reconcile that has only handed its worker back.
+const IN_PROGRESS: &str = "in progress:";
+
 pub fn judge(object: &Object, ignore_failing_apis: bool) -> State {
     let current = |judge: fn(&Object) -> Option<State>| outdated(object, object.status()).or_else(|| judge(object));
     let unready = match (object.id.group(), object.id.kind.as_str()) {
@@ -33,7 +36,10 @@ pub fn carvel(object: &Object) -> Option<State> {
     let failure = |kind, summary| {
         let found = condition(object, kind, "True")?;
         let detail = status["usefulErrorMessage"].as_str().filter(|text| !text.is_empty());
-        Some(State::failed(format!("{summary}: {}", detail.map_or_else(|| explain(found), str::to_owned))))
+        Some(match detail {
+            Some(text) if text.starts_with(IN_PROGRESS) => State::ongoing(text.lines().next().unwrap_or_default()),
+            _ => State::failed(format!("{summary}: {}", detail.map_or_else(|| explain(found), str::to_owned))),
+        })
     };
     outdated(object, status)
         .or_else(|| condition(object, "Reconciling", "True").map(|_| State::ongoing("Reconciling")))
@@ -229,6 +235,21 @@ mod tests {
                 app,
                 "status: {usefulErrorMessage: Why, conditions: [{type: ReconcileFailed, status: 'True'}]}",
                 "fail Reconcile failed: Why",
+            ),
+            (
+                app,
+                "status: {usefulErrorMessage: 'in progress: a', conditions: [{type: ReconcileFailed, status: 'True'}]}",
+                "ongoing in progress: a",
+            ),
+            (
+                "packaging.carvel.dev/v1alpha1 PackageInstall",
+                "status: {usefulErrorMessage: 'in progress: a', conditions: [{type: DeleteFailed, status: 'True'}]}",
+                "ongoing in progress: a",
+            ),
+            (
+                app,
+                "status: {usefulErrorMessage: 'not in progress:', conditions: [{type: ReconcileFailed, status: 'True'}]}",
+                "fail Reconcile failed: not",
             ),
             (app, "status: {conditions: [{type: ReconcileSucceeded, status: 'True'}]}", "ok"),
         ] {

@@ -21,7 +21,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     let (values, paths): (Vec<_>, Vec<_>) =
         inputs.iter().copied().partition(|input| is_values(command.scope, &root, Path::new(input)));
     check_values_are_own(command, &root, &values).await?;
-    let mut job = Job::new(command)?;
+    let mut job = Job::new(command, &["."])?;
     job.tree = command.scope.tree(&root)?;
     job.add_values(&values)?;
     job.answer(json!({
@@ -44,8 +44,7 @@ fn is_values(scope: Scope<'_>, root: &Path, path: &Path) -> bool {
 async fn check_values_are_own(command: &Command<'_>, root: &Path, values: &[&str]) -> Result<()> {
     let are_fetched = values.iter().all(|path| command.scope.find(path).is_ok_and(|real| real.starts_with(root)));
     let (Some(home), false) = (&command.bridge.home, are_fetched) else { return Ok(()) };
-    let folder = command.scope.folder;
-    let app = home.app_in(files::reconcile_folder(folder).unwrap_or(folder)).await?;
+    let app = home.app_of(command.bridge.reconciles.of_path(command.scope.folder).as_deref()).await?;
     if app["status"]["observedGeneration"] != app["metadata"]["generation"] {
         return Err(Error::new("the App has changed during this reconcile").help("the next one uses the new spec"));
     }

@@ -20,7 +20,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     if verb != "template" || !flags.words.is_empty() || !flags.is_on("--include-crds") {
         return Err(unknown_form(USAGE));
     }
-    let mut job = Job::new(command)?;
+    let mut job = Job::new(command, &[chart.as_str()])?;
     let path = command.scope.gather(&mut job.tree, chart)?;
     let mut options = json!({"name": name, "namespace": flags.last("--namespace").unwrap_or("default"), "path": path});
     if let Some(version) = flags.last("--kube-version") {

@@ -3,9 +3,11 @@
 mod note;
 mod report;
 
+use std::sync::Arc;
+
 use pkgfn_runner::cluster::Cluster;
 use pkgfn_runner::manifest::legacy::carrier;
-use pkgfn_runner::{Action, Destination, Step};
+use pkgfn_runner::{Action, Destination, Step, Turn};
 use pkgfn_sdk::{Error, Result, ResultExt, Stage, Target};
 use report::Report;
 use serde_json::{Value, json};
@@ -16,7 +18,9 @@ use crate::flags::{Flags, Form, unknown_form};
 use crate::host::metrics::Timed;
 use crate::invocation::KUBECONFIG;
 use crate::output::Stream;
-use crate::relay::Relay;
+use crate::reconcile::Reconcile;
+use crate::requeue::IN_PROGRESS;
+use crate::stdin::Stdin;
 use crate::tenant::Tenant;
 
 const METADATA_FILE: &str = "--app-metadata-file-output";
@@ -41,7 +45,8 @@ const USAGE: &str = "kapp deploy -f - | delete | inspect --app NAME --yes";
 
 pub async fn run(command: &Command<'_>) -> Result<()> {
     let flags = FORM.read_openly(&command.invocation.arguments)?;
-    let (relay, documents) = Relay::receive(&command.invocation.stdin)?;
+    let Stdin { reconcile, relay, documents, .. } =
+        Stdin::read(command.invocation, &command.bridge.reconciles, &flags.all("--file"))?;
     let action = match (flags.words.as_slice(), flags.all("--file").as_slice()) {
         (["deploy"], ["-"]) if flags.is_on("--yes") => Action::Deploy(documents.ok_or_else(|| {
             Error::new("the last template step makes no documents").help("add a step such as `ytt: {}` after it")
@@ -50,9 +55,6 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         (["inspect"], []) => Action::Inspect,
         _ => return Err(unknown_form(USAGE)),
     };
-    if !relay.values.is_empty() || !relay.overlays.is_empty() {
-        command.output.line(Stream::Stderr, "Warning: no template step takes the PackageInstall's values or overlays");
-    }
     let (server, destination) = destination(command, &flags).await?;
     let mut raw = raw_options(&flags);
     let is_guarded = raw.extract_if(.., |option| option == carrier::DEPLOY_GUARD).count() > 0;
@@ -64,7 +66,10 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     };
     let mut tenant = match marked {
         Some(tenant) => tenant,
-        None => tenant_at(command, vec![own_step(command, Stage::Deploy, 1, json!({}))], &destination.target).await?,
+        None => {
+            let steps = vec![own_step(command, Stage::Deploy, 1, json!({}))];
+            tenant_at(command, steps, &destination.target, reconcile).await?
+        }
     };
     if command.invocation.is_privileged {
         tenant.directory = command.bridge.embedded.clone();
@@ -83,19 +88,43 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     if let Some(note) = new_note {
         note.write(&destination).await?;
     }
-    let result = pipeline.deploy(action, command.bridge.settle_time).await;
+    let mut turn = pipeline.take_turn(action, command.bridge.settle_time()).await;
+    // After an error the host goes on as before, so that a passing fault does not leave the App to slow retries.
+    if let (Ok(turn), Some(home), Some(reconcile)) = (&mut turn, &command.bridge.home, &tenant.reconcile) {
+        match turn.waiting.take() {
+            None => command.bridge.requeuer.forget(&reconcile.metadata),
+            waiting => command.bridge.requeuer.follow(home.clone(), tenant.app.metadata.clone(), waiting),
+        }
+    }
     // kapp-controller reads the record also after a failure.
     if let (Some(path), Some(record)) = (flags.last(METADATA_FILE), report.record()) {
         command.scope.write(path, &record)?;
     }
-    result.map(|()| report.succeeded())
+    // Stderr must start with the prefix for as long as the deploy is in progress.
+    let is_in_progress = turn.as_ref().is_ok_and(|turn| turn.unsettled.is_some());
+    if !(is_in_progress || (relay.values.is_empty() && relay.overlays.is_empty())) {
+        command.output.line(Stream::Stderr, "Warning: no template step takes the PackageInstall's values or overlays");
+    }
+    let Turn { unsettled, failures, .. } = turn?;
+    let unsettled = unsettled.map(|what| Error::new(format!("{IN_PROGRESS} {what}")));
+    Error::check(unsettled.into_iter().chain(failures)).map(|()| report.succeeded())
 }
 
-/// A tenant that is known only by its app's record.
-async fn tenant_at<'a>(command: &Command<'a>, steps: Vec<Step>, target: &Target) -> Result<Tenant<'a>> {
-    let mut tenant = Tenant::anonymous(command, steps).await?;
-    tenant.app.metadata.name = target.name.strip_suffix(".app").unwrap_or(&target.name).into();
-    tenant.app.metadata.namespace = target.record_namespace.clone();
+/// The tenant of a reconcile, if that has the app's name. Otherwise it is known only by the app's record.
+async fn tenant_at<'a>(
+    command: &Command<'a>,
+    steps: Vec<Step>,
+    target: &Target,
+    reconcile: Option<Arc<Reconcile>>,
+) -> Result<Tenant<'a>> {
+    let name = [".app", ".pkgr"].into_iter().find_map(|suffix| target.name.strip_suffix(suffix));
+    let name = name.unwrap_or(&target.name);
+    let reconcile = reconcile.filter(|reconcile| [name, ""].contains(&reconcile.metadata.name.as_str()));
+    let mut tenant = Tenant::new(command, steps, reconcile).await?;
+    if tenant.app.metadata.name.is_empty() {
+        tenant.app.metadata.name = name.into();
+        tenant.app.metadata.namespace = target.record_namespace.clone();
+    }
     Ok(tenant)
 }
 

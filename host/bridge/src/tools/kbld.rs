@@ -21,7 +21,8 @@ const BUILD_FILES: [&str; 2] = ["package-build.yml", "app-build.yml"];
 pub async fn run(command: &Command<'_>) -> Result<()> {
     let flags = FORM.read(&command.invocation.arguments)?;
     flags.expect_words(&[], USAGE)?;
-    let (mut job, paths) = (Job::new(command)?, flags.all("--file"));
+    let paths = flags.all("--file");
+    let mut job = Job::new(command, &paths)?;
     if paths.is_empty() {
         return Err(unknown_form(USAGE));
     }

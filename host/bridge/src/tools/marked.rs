@@ -40,7 +40,8 @@ pub async fn run(
     if marker.stage == Stage::Deploy {
         job.relay.root = Some(carried.root.clone());
         job.relay.deploy = Some(carried);
-        return job.relay.send(job.documents.filter(|_| job.reads_documents), command.output);
+        let documents = job.documents.take().filter(|_| job.reads_documents);
+        return job.print(documents);
     } else if marker.stage != Stage::Template {
         return Err(Error::new(format!("a template step has the marker of a {} step", marker.stage)));
     }
@@ -62,7 +63,7 @@ pub async fn run(
         command.scope.replace(&carried.root, "", &rendering.tree)?;
     }
     job.relay.root = Some(carried.root);
-    job.relay.send(rendering.yaml, command.output)
+    job.print(rendering.yaml)
 }
 
 fn carried<'v>(

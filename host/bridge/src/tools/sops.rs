@@ -28,7 +28,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         (None, Some(folder)) => ("pgp", armor(&command.scope.read(folder.join("secring.gpg"))?).into()),
         (None, None) => return Err(Error::new(format!("neither {AGE_FILE} nor {PGP_FOLDER} names the keys"))),
     };
-    let mut job = Job::new(command)?;
+    let mut job = Job::new(command, &[*file])?;
     job.tree.add_file("file.sops.yml", command.scope.read(file)?)?;
     let mut tenant = job.tenant(json!({kind: {"privateKeysSecretRef": {"name": KEYS}}})).await?;
     tenant.add_secret(KEYS, [("keys".into(), keys)].into());

@@ -1,5 +1,7 @@
 //! What the template tools share: one step's input, and its call.
 
+use std::sync::Arc;
+
 use pkgfn_runner::Rendering;
 use pkgfn_sdk::{Bytes, Error, Result, Stage, Tree, ValuesFile};
 use serde_json::Value;
@@ -7,13 +9,19 @@ use serde_json::Value;
 use super::own_step;
 use crate::bridge::Command;
 use crate::host::metrics::Timed;
+use crate::output::Stream;
+use crate::reconcile::Reconcile;
 use crate::relay::Relay;
+use crate::stdin::Stdin;
 use crate::tenant::Tenant;
 
 /// One template step's input.
 pub struct Job<'a> {
     pub command: &'a Command<'a>,
+    pub reconcile: Option<Arc<Reconcile>>,
     pub relay: Relay,
+    /// Whether an earlier step has printed anything.
+    pub is_piped: bool,
     /// The previous step's documents.
     pub documents: Option<Bytes>,
     /// Whether the step reads them.
@@ -23,9 +31,12 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(command: &'a Command<'a>) -> Result<Self> {
-        let (relay, documents) = Relay::receive(&command.invocation.stdin)?;
-        Ok(Self { command, relay, documents, reads_documents: false, tree: Tree::default(), values: Vec::new() })
+    /// `paths` are as for [`Stdin::read`].
+    pub fn new(command: &'a Command<'a>, paths: &[&str]) -> Result<Self> {
+        let Stdin { reconcile, relay, documents, is_empty } =
+            Stdin::read(command.invocation, &command.bridge.reconciles, paths)?;
+        let (tree, values) = (Tree::default(), Vec::new());
+        Ok(Self { command, reconcile, relay, is_piped: !is_empty, documents, reads_documents: false, tree, values })
     }
 
     /// Reads the files that `-f` flags name, and returns them as a `paths` option.
@@ -49,7 +60,8 @@ impl<'a> Job<'a> {
 
     /// The tenant of an old step with these options.
     pub async fn tenant(&self, options: Value) -> Result<Tenant<'a>> {
-        Tenant::anonymous(self.command, vec![own_step(self.command, Stage::Template, 0, options)]).await
+        let step = own_step(self.command, Stage::Template, 0, options);
+        Tenant::new(self.command, vec![step], self.reconcile.clone()).await
     }
 
     /// Runs the tenant's one step.
@@ -65,7 +77,14 @@ impl<'a> Job<'a> {
     /// Prints the documents of an old step.
     pub fn finish(self, documents: Option<Bytes>) -> Result<()> {
         let documents = documents.ok_or_else(|| Error::new("the function made no documents"))?;
-        self.relay.send(Some(documents), self.command.output)
+        self.print(Some(documents))
+    }
+
+    /// Prints what the next step gets.
+    pub fn print(self, documents: Option<Bytes>) -> Result<()> {
+        let (command, line) = (self.command, self.relay.line(documents.as_ref())?);
+        let stdout = command.bridge.reconciles.print(self.reconcile.as_deref(), &line, documents.unwrap_or_default());
+        command.output.write(Stream::Stdout, stdout)
     }
 
     /// Runs an old step that needs nothing but its options, and prints its documents.

@@ -2,7 +2,7 @@
 
 mod lock;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pkgfn_runner::manifest::legacy::carrier;
 use pkgfn_runner::manifest::marker::{self, Marker};
@@ -19,6 +19,7 @@ use crate::bridge::Command;
 use crate::flags::Form;
 use crate::host::metrics::Timed;
 use crate::output::Stream;
+use crate::reconcile::{Kind, Reconcile};
 use crate::tenant::Tenant;
 
 const FORM: Form = Form { valued: &["--file", "--lock-file"], switches: &[] };
@@ -43,12 +44,10 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     let directories = directories.map_err(|error| Error::new(format!("`directories`: {error}")).at(name, 0))?;
 
     let folder = command.scope.folder;
-    if let (Some(home), Some(cache)) = (&command.bridge.home, command.invocation.cache_folder()) {
-        home.begin(folder, &cache.file_name().unwrap_or_default().to_string_lossy());
-    }
+    let reconcile = begin(command).await;
     let (steps, marked) = steps(command, &directories)?;
     let mut tenant = match marked.is_empty() {
-        true => Tenant::anonymous(command, steps).await?,
+        true => Tenant::new(command, steps, reconcile).await?,
         false => Tenant::of_marker(command, steps, folder, &Value::Null).await?,
     };
     for object in &objects {
@@ -77,6 +76,19 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         path => command.scope.write(path, lock.as_bytes())?,
     }
     command.output.write(Stream::Stdout, lock)
+}
+
+/// Notes whose reconcile this fetch begins. Old steps do not need its name, so they go on if that cannot be found.
+async fn begin(command: &Command<'_>) -> Option<Arc<Reconcile>> {
+    let (kind, uid) = Kind::of_cache(&command.invocation.cache_folder()?);
+    let found = match &command.bridge.home {
+        Some(home) => home.name_of(kind, &uid).await,
+        None => Ok(None),
+    };
+    let found = found.inspect_err(|error| tracing::warn!(uid, "a reconcile's steps run with no name: {error}"));
+    let (namespace, name) = found.ok().flatten().unwrap_or_default();
+    let metadata = pkgfn_sdk::App { name, namespace, uid, ..Default::default() };
+    Some(command.bridge.reconciles.begin(command.scope.folder, kind, metadata))
 }
 
 /// A step for each source, and the places of those that come from a marker.

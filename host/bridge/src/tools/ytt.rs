@@ -25,14 +25,14 @@ const INLINE_SECRET: &str = "inline files";
 pub async fn run(command: &Command<'_>) -> Result<()> {
     let flags = FORM.read(&command.invocation.arguments)?;
     flags.expect_words(&[], "ytt -f PATH...")?;
-    let (mut job, mut paths, marks) = (Job::new(command)?, flags.all("--file"), flags.all("--file-mark"));
+    let (mut paths, marks, values) = (flags.all("--file"), flags.all("--file-mark"), flags.all("--data-values-file"));
+    let mut job = Job::new(command, &[&paths[..], &values[..]].concat())?;
     let is_inline = |path: &mut &str| {
         files::is_named(Path::new(path), files::INLINE) && files::reconcile_folder(Path::new(path)).is_none()
     };
     let mut inline = paths.pop_if(is_inline).map(|folder| command.scope.flat(folder)).transpose()?.unwrap_or_default();
-    let values = flags.all("--data-values-file");
     if marks.contains(&carrier::TEMPLATE_GUARD) {
-        job.reads_documents = paths.contains(&"-") || !command.invocation.stdin.is_empty();
+        job.reads_documents = paths.contains(&"-") || job.is_piped;
         return marked::run(job, inline, &values, flags.is_on(NO_VALIDATION)).await;
     }
 

@@ -1,5 +1,8 @@
 //! The deploy stage: steps around one applier, repeated until they settle.
 
+mod steps;
+mod waiting;
+
 use std::cmp::Ordering;
 use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
@@ -8,10 +11,12 @@ use std::time::{Duration, Instant};
 use pkgfn_sdk::client::Method;
 use pkgfn_sdk::proto::{Deployment, Log, deployment::Position, log::Level};
 use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
+use waiting::Probe;
+pub use waiting::Waiting;
 
 use super::{Pipeline, ReadyStep, StepHost};
 use crate::cluster::state::{Saved, Store};
-use crate::{Destination, FunctionRef, Step, Update};
+use crate::{Destination, Step, Update};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
 
@@ -24,6 +29,27 @@ pub enum Action {
     Delete,
     /// Report on the app.
     Inspect,
+}
+
+/// How a run ended in which no step had an error.
+pub struct Turn {
+    /// What the stage waits for, unless it has settled.
+    pub unsettled: Option<Error>,
+    /// The deferred failures of the last pass.
+    pub failures: Vec<Error>,
+    /// Follows the steps of a deploy that are behind either.
+    pub waiting: Option<Waiting>,
+}
+
+/// How long a run makes passes.
+#[derive(Clone, Copy)]
+enum Pace {
+    /// One, as a dry run.
+    Dry,
+    /// Until this time has passed.
+    Patient(Duration),
+    /// While the next pass is due within this time.
+    Brief(Duration),
 }
 
 /// One run of the stage.
@@ -42,6 +68,8 @@ struct Run<'a> {
     is_open: bool,
     /// The deferred failures of the current pass.
     failures: Vec<Error>,
+    /// The steps of the current pass that have work left.
+    probes: Vec<Probe>,
 }
 
 /// A step that wants another pass.
@@ -54,15 +82,21 @@ struct Unsettled<'a> {
 impl Pipeline<'_> {
     /// Makes one pass that reports what would change, and changes nothing.
     pub async fn dry_run(&self, action: Action) -> Result<()> {
-        self.run(action, None).await
+        Error::check(self.run(action, Pace::Dry).await?.failures)
     }
 
     /// Runs the stage until it settles or `patience` runs out. The next run resumes from the saved state.
     pub async fn deploy(&self, action: Action, patience: Duration) -> Result<()> {
-        self.run(action, Some(patience)).await
+        let Turn { unsettled, failures, .. } = self.run(action, Pace::Patient(patience)).await?;
+        Error::check(failures.into_iter().chain(unsettled.map(|error| error.help("the next run resumes from here"))))
     }
 
-    async fn run(&self, action: Action, patience: Option<Duration>) -> Result<()> {
+    /// The same for a caller that others queue behind, and that comes back when [`Turn::waiting`] has news.
+    pub async fn take_turn(&self, action: Action, time: Duration) -> Result<Turn> {
+        self.run(action, Pace::Brief(time)).await
+    }
+
+    async fn run(&self, action: Action, pace: Pace) -> Result<Turn> {
         let destination = self.surroundings.destination.as_ref().ok_or_else(|| Error::new("there is no cluster"))?;
         let (method, yaml) = match action {
             Action::Deploy(yaml) => (Method::Deploy, Some(yaml)),
@@ -75,8 +109,8 @@ impl Pipeline<'_> {
         if method == Method::Delete || keeps_state {
             store.load().await?;
         }
-        let patience = patience.filter(|_| method != Method::Inspect);
-        let dry_run = patience.is_none();
+        let pace = if method == Method::Inspect { Pace::Dry } else { pace };
+        let dry_run = matches!(pace, Pace::Dry);
         let resumed = store.deploy_id.clone().filter(|_| method == Method::Deploy);
         let mut run = Run {
             pipeline: self,
@@ -89,69 +123,43 @@ impl Pipeline<'_> {
             is_open: resumed.is_some(),
             deploy_id: resumed.unwrap_or_else(|| jiff::Timestamp::now().as_nanosecond().to_string()),
             failures: Vec::new(),
+            probes: Vec::new(),
         };
-        let passes = run.passes(yaml, patience).await;
+        let passes = run.passes(yaml, pace).await;
         let closed = run.close().await;
-        passes.and(closed)?;
-        Error::check(run.failures)?;
-        if method == Method::Delete && !run.dry_run {
+        let unsettled = passes?;
+        closed?;
+        if method == Method::Delete && !dry_run && unsettled.is_none() && run.failures.is_empty() {
             run.store.delete().await?;
         }
-        Ok(())
-    }
-
-    pub(super) fn check_applier(&self) -> Result<()> {
-        let mut appliers = self.stage(Stage::Deploy).filter(|ready| ready.can(capability::APPLY));
-        let (step, problem) = match (appliers.next(), appliers.next(), self.stage(Stage::Deploy).last()) {
-            (_, Some(second), _) => (second.step, "an earlier step applies the documents already"),
-            (None, _, Some(last)) => (last.step, "no step of the stage applies the documents"),
-            _ => return self.check_positions(),
-        };
-        let error = Error::new(format!("{step}: {problem}"));
-        Err(step.origin.place(error.help("a deploy stage has exactly one applier, such as `kapp: {}`")))
-    }
-
-    fn check_positions(&self) -> Result<()> {
-        let after = self.stage(Stage::Deploy).skip_while(|ready| !ready.can(capability::APPLY)).skip(1);
-        Error::check(after.filter(|ready| ready.can(capability::BEFORE_APPLY)).map(|ReadyStep { step, .. }| {
-            let error = Error::new(format!("{step}: the step changes the documents, and they are applied before it"));
-            step.origin.parent().place(error.help("move it before the applier"))
-        }))
-    }
-
-    /// What a step's state is saved under: its name, or else its function, numbered where that repeats. An image counts
-    /// without its tag or digest. So the state outlives an upgrade of the function, and steps added around it.
-    fn state_key(&self, step: &Step) -> String {
-        let base = |step: &Step| match (&step.name, &step.function) {
-            (Some(name), _) | (None, FunctionRef::Name(name)) => name.clone(),
-            (None, FunctionRef::Image(image)) => {
-                let last = image.split('@').next().and_then(|name| name.rsplit('/').next());
-                last.and_then(|name| name.split(':').next()).unwrap_or_default().to_owned()
-            }
-        };
-        let earlier = self.app.stage(Stage::Deploy).take(step.number - 1);
-        match earlier.filter(|other| base(other) == base(step)).count() {
-            0 => base(step),
-            repeats => format!("{}#{}", base(step), repeats + 1),
-        }
+        Ok(Turn { unsettled, failures: run.failures, waiting: Waiting::new(self, run.probes) })
     }
 }
 
 impl<'a> Run<'a> {
-    async fn passes(&mut self, yaml: Option<Bytes>, patience: Option<Duration>) -> Result<()> {
+    /// Returns what the stage still waits for.
+    async fn passes(&mut self, yaml: Option<Bytes>, pace: Pace) -> Result<Option<Error>> {
         let started = Instant::now();
-        while let (Some(unsettled), Some(patience)) = (self.pass(yaml.clone()).await?, patience) {
+        while let Some(unsettled) = self.pass(yaml.clone()).await? {
+            let (Pace::Patient(time) | Pace::Brief(time)) = pace else { break };
+            let (left, wait) = (time.saturating_sub(started.elapsed()), unsettled.wait);
             // Only a second pass tells a step that its documents were applied, so there is always one.
-            let left = patience.saturating_sub(started.elapsed());
-            if left.is_zero() && self.pass > 1 {
-                self.failures.push(unsettled.out_of_time(patience));
-                break;
-            }
-            tokio::time::sleep(unsettled.wait.min(left)).await;
+            let pause = match pace {
+                // kapp-controller repeats an unfinished delete at once, so that one uses up its time.
+                Pace::Brief(_) if wait > left && (self.method != Method::Delete || left.is_zero()) => match self.pass {
+                    1 => Duration::ZERO,
+                    _ => return Ok(Some(unsettled.describe("not finished yet"))),
+                },
+                _ if left.is_zero() && self.pass > 1 => {
+                    return Ok(Some(unsettled.describe(format_args!("not finished after {time:?}"))));
+                }
+                _ => wait.min(left),
+            };
+            tokio::time::sleep(pause).await;
             self.store.refresh().await?;
             self.pass += 1;
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Forgets the id of a deploy that has ended. Until then a kill leaves it for the next run.
@@ -169,6 +177,7 @@ impl<'a> Run<'a> {
         let applier = pipeline.stage(Stage::Deploy).position(|ready| ready.can(capability::APPLY)).unwrap_or_default();
         let (changes, mut unsettled) = (Mutex::new(Vec::new()), Vec::new());
         self.failures.clear();
+        self.probes.clear();
         for (index, ready) in pipeline.stage(Stage::Deploy).enumerate() {
             let position = match index.cmp(&applier) {
                 Ordering::Less => Position::BeforeApply,
@@ -223,6 +232,7 @@ impl<'a> Run<'a> {
             state: if state.is_null() { Bytes::new() } else { state.to_string().into() },
             cluster: ready.can(capability::CLUSTER).then(|| self.destination.cluster.access().clone()),
         });
+        let asked = (self.method == Method::Deploy).then(|| input.clone());
         let listener = |event: &Event| {
             if let (Event::Change(change), Position::Apply) = (event, position) {
                 changes().push(Change { diff: String::new(), ..change.clone() });
@@ -234,6 +244,7 @@ impl<'a> Run<'a> {
             return Err(Error::new("the step changed the documents, which only a step before the applier can do"));
         }
         self.keep(ready, &key, &deployed).await?;
+        self.probes.extend(asked.and_then(|asked| Probe::after(ready, asked, &deployed)));
         Ok(deployed)
     }
 
@@ -298,10 +309,10 @@ impl<'a> Run<'a> {
 }
 
 impl Unsettled<'_> {
-    fn out_of_time(&self, patience: Duration) -> Error {
+    /// Names the step and what it waits for.
+    fn describe(&self, summary: impl Display) -> Error {
         let conditions =
             self.conditions.iter().map(|condition| format!("; {}: {}", condition.r#type, condition.message));
-        Error::new(format!("{}: not finished after {patience:?}{}", self.step, conditions.collect::<String>()))
-            .help("the next run resumes from here")
+        Error::new(format!("{}: {summary}{}", self.step, conditions.collect::<String>()))
     }
 }

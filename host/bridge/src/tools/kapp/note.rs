@@ -61,7 +61,7 @@ pub async fn read<'a>(command: &Command<'a>, destination: &Destination) -> Resul
     }
     let mut steps = marker.steps(1)?;
     relocate(&mut steps, &note.images);
-    let mut tenant = super::tenant_at(command, steps, &destination.target).await?;
+    let mut tenant = super::tenant_at(command, steps, &destination.target, None).await?;
     let metadata = &mut tenant.app.metadata;
     metadata.uid = note.uid;
     tenant.surroundings.home = Some(destination.cluster.clone());
