@@ -5,5 +5,6 @@ pub mod host;
 mod in_progress;
 mod markers;
 pub mod replay;
+mod secrets;
 mod tenants;
 mod tools;

@@ -115,13 +115,9 @@ impl Scope<'_> {
         if !self.find(path)?.is_dir() {
             return Ok(vec![ValuesFile { name, data: self.read(path)? }]);
         }
-        let tree = self.tree(path)?;
-        let files = tree.walk("").into_iter().filter(|(file, entry)| {
-            !matches!(entry, Entry::Directory) && (file.ends_with(".yml") || file.ends_with(".yaml"))
-        });
-        files
-            .map(|(file, _)| Ok(ValuesFile { name: format!("{name}/{file}"), data: self.read(whole.join(file))? }))
-            .collect()
+        let mut tree = Tree::default();
+        let folder = self.gather(&mut tree, path)?;
+        ValuesFile::from_tree(&tree, &folder)
     }
 
     /// Adds what a flag names to a tree, and returns its path there. Of the fetched files, only these are read.

@@ -15,6 +15,7 @@ mod output;
 mod reconcile;
 mod relay;
 mod requeue;
+mod secrets;
 mod stdin;
 mod tenant;
 mod tools;

@@ -12,6 +12,7 @@ use pkgfn_sdk::Bytes;
 use serde_json::Value;
 
 use crate::files;
+use crate::secrets::Secrets;
 
 /// kapp-controller parses a repository's second output, and gives the third step its own version of it.
 const REWRITTEN_OUTPUT: usize = 2;
@@ -40,6 +41,13 @@ pub struct Reconcile {
     pub metadata: pkgfn_sdk::App,
     /// The whole App, once a step has needed it.
     pub object: OnceLock<Arc<Value>>,
+    secrets: Mutex<Secrets>,
+}
+
+impl Reconcile {
+    pub fn secrets(&self) -> MutexGuard<'_, Secrets> {
+        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The reconciles that are under way.
@@ -77,7 +85,8 @@ impl Running {
 impl Reconciles {
     /// Notes whose files a folder gets.
     pub fn begin(&self, folder: &Path, kind: Kind, metadata: pkgfn_sdk::App) -> Arc<Reconcile> {
-        let reconcile = Arc::new(Reconcile { folder: folder.into(), kind, metadata, object: OnceLock::new() });
+        let (object, secrets) = Default::default();
+        let reconcile = Arc::new(Reconcile { folder: folder.into(), kind, metadata, object, secrets });
         let mut running = self.lock();
         running.retain(|other| other.reconcile.folder != folder && other.reconcile.folder.exists());
         // An App has one reconcile at a time.

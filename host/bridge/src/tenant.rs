@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use pkgfn_runner::cluster::segment;
 use pkgfn_runner::manifest::{legacy, steps_of};
-use pkgfn_runner::{App, Directory, Pipeline, Progress, RemoteCluster, Step, Surroundings};
+use pkgfn_runner::{App, Directory, Pipeline, Progress, RemoteCluster, Rendering, SopsStep, Step, Surroundings};
 use pkgfn_sdk::proto::{ClusterFacts, Reference, reference::Kind};
-use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Stage, capability};
+use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Stage, ValuesFile, capability};
 use serde_json::Value;
 
 use crate::Bridge;
 use crate::bridge::Command;
 use crate::home::{metadata, read};
-use crate::reconcile::Reconcile;
+use crate::reconcile::{self, Reconcile};
+use crate::secrets;
 
 pub struct Tenant<'a> {
     bridge: &'a Bridge,
@@ -39,6 +40,7 @@ impl<'a> Tenant<'a> {
         let network = configured.unwrap_or_else(|| command.invocation.network.to_network());
         let system_namespace = bridge.home.as_ref().map(|home| home.namespace.clone());
         let metadata = reconcile.as_ref().map(|reconcile| reconcile.metadata.clone()).unwrap_or_default();
+        let secrets = reconcile.as_ref().map(|reconcile| reconcile.secrets().clone()).unwrap_or_default();
         Ok(Self {
             bridge,
             app: App { metadata, steps, ..App::default() },
@@ -46,6 +48,8 @@ impl<'a> Tenant<'a> {
                 network: Some(network),
                 system_namespace,
                 is_bridged: true,
+                secrets: secrets.data,
+                sops: secrets.sops,
                 ..Surroundings::default()
             },
             directory: (bridge.functions)(None),
@@ -137,6 +141,26 @@ impl<'a> Tenant<'a> {
             let is_blamed = |step: &&Step| error.problems().iter().any(|it| it.message.starts_with(&step.to_string()));
             self.app.steps.iter().filter(is_blamed).for_each(|step| self.bridge.metrics.record(step, true, None));
         })
+    }
+
+    /// Finds out whether the App has a sops step, if the host can, and if that matters for this input.
+    pub async fn find_sops_step(&mut self, input: &Rendering, values: &[ValuesFile]) -> Result<()> {
+        let (Some(home), Some(reconcile)) = (&self.bridge.home, &self.reconcile) else { return Ok(()) };
+        let others = self.surroundings.references.data().chain(values.iter().map(|file| &file.data));
+        if self.surroundings.sops == SopsStep::Unknown && secrets::has_ciphertext(input, others) {
+            self.surroundings.sops = match reconcile.kind {
+                reconcile::Kind::App => secrets::sops_step(&*home.app_of(Some(reconcile)).await?),
+                reconcile::Kind::PackageRepository => SopsStep::Absent,
+            };
+        }
+        Ok(())
+    }
+
+    /// Keeps what a pipeline of this tenant's has learned, for the later steps of the reconcile.
+    pub fn remember(&self, pipeline: &Pipeline<'_>) {
+        if let Some(reconcile) = &self.reconcile {
+            *reconcile.secrets() = secrets::Secrets { data: pipeline.secrets(), sops: pipeline.sops_step() };
+        }
     }
 
     /// Passes on the error of a step that ran.

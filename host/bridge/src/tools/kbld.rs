@@ -33,8 +33,8 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
         (Some(build(&job).await?), lock_path.map(|path| command.scope.read(path)))
     } else {
         options["imgpkgLockOutput"] = lock_path.map(|_| LOCK_OUTPUT).into();
-        let tenant = job.tenant(options).await?;
-        let rendering = job.run(&tenant).await?;
+        let mut tenant = job.tenant(options).await?;
+        let rendering = job.run(&mut tenant).await?;
         (rendering.yaml, lock_path.map(|_| rendering.tree.read(LOCK_OUTPUT)))
     };
     if let (Some(path), Some(lock)) = (lock_path, lock.transpose()?) {

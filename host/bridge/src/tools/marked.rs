@@ -58,7 +58,7 @@ pub async fn run(
     if tenant.calls(step, "ytt").await? {
         ytt::adjust(&mut tenant, job.relay.take_overlays().collect(), skips_validation);
     }
-    let rendering = job.run(&tenant).await?;
+    let rendering = job.run(&mut tenant).await?;
     if !is_same(&rendering.tree, &job.tree)? {
         command.scope.replace(&carried.root, "", &rendering.tree)?;
     }

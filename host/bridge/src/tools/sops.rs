@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use pkgfn_runner::SopsStep;
 use pkgfn_sdk::{Error, Result};
 use serde_json::json;
 
@@ -30,9 +31,15 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     };
     let mut job = Job::new(command, &[*file])?;
     job.tree.add_file("file.sops.yml", command.scope.read(file)?)?;
+    // kapp-controller writes the result over this one, so the runner must see what that would lose.
+    let plain = file.rsplit_once(".sops.").map(|(stem, extension)| format!("{stem}.{extension}"));
+    if let Some(plain) = plain.filter(|plain| command.scope.folder.join(plain).is_file()) {
+        job.tree.add_file("file.yml", command.scope.read(plain)?)?;
+    }
     let mut tenant = job.tenant(json!({kind: {"privateKeysSecretRef": {"name": KEYS}}})).await?;
+    tenant.surroundings.sops = SopsStep::Present;
     tenant.add_secret(KEYS, [("keys".into(), keys)].into());
-    command.output.write(Stream::Stdout, job.run(&tenant).await?.tree.read("file.yml")?)
+    command.output.write(Stream::Stdout, job.run(&mut tenant).await?.tree.read("file.yml")?)
 }
 
 /// A keyring in the form that a step's Secret has.

@@ -65,13 +65,18 @@ impl<'a> Job<'a> {
     }
 
     /// Runs the tenant's one step.
-    pub async fn run(&mut self, tenant: &Tenant<'_>) -> Result<Rendering> {
+    pub async fn run(&mut self, tenant: &mut Tenant<'_>) -> Result<Rendering> {
+        // A step gets documents that it does not read too, so that the runner sees whether it loses them.
+        let yaml = self.documents.take().filter(|yaml| self.reads_documents || !yaml.is_empty());
+        let input = Rendering { tree: self.tree.clone(), yaml };
+        tenant.find_sops_step(&input, &self.values).await?;
+
         let progress = Timed::new(&self.command.bridge.metrics, self.command.output);
         let mut pipeline = tenant.prepare(Stage::Template, &progress).await?;
         self.values.drain(..).try_for_each(|file| pipeline.add_values(None, file))?;
-        let yaml = self.documents.take().filter(|_| self.reads_documents);
-        let input = Rendering { tree: self.tree.clone(), yaml };
-        pipeline.template(input, None).await.map_err(|error| tenant.failed(error))
+        let rendering = pipeline.template(input, None).await.map_err(|error| tenant.failed(error))?;
+        tenant.remember(&pipeline);
+        Ok(rendering)
     }
 
     /// Prints the documents of an old step.
@@ -89,8 +94,8 @@ impl<'a> Job<'a> {
 
     /// Runs an old step that needs nothing but its options, and prints its documents.
     pub async fn answer(mut self, options: Value) -> Result<()> {
-        let tenant = self.tenant(options).await?;
-        let rendering = self.run(&tenant).await?;
+        let mut tenant = self.tenant(options).await?;
+        let rendering = self.run(&mut tenant).await?;
         self.finish(rendering.yaml)
     }
 }

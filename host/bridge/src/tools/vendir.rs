@@ -62,8 +62,10 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
 
     let resolved = Resolved { output: command.output, sources: Mutex::default() };
     let progress = Timed::new(&command.bridge.metrics, &resolved);
-    let tree =
-        tenant.prepare(Stage::Fetch, &progress).await?.fetch(None).await.map_err(|error| tenant.failed(error))?;
+    let pipeline = tenant.prepare(Stage::Fetch, &progress).await?;
+    let tree = pipeline.fetch(None).await.map_err(|error| tenant.failed(error))?;
+    tenant.remember(&pipeline);
+    drop(pipeline);
     // Nothing is replaced until every source is there.
     let parts = directories.iter().map(|directory| Ok((clean_path(&directory.path)?, tree.subtree(&directory.path)?)));
     for (path, part) in parts.collect::<Result<Vec<(String, Tree)>>>()? {

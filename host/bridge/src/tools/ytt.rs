@@ -51,7 +51,7 @@ pub async fn run(command: &Command<'_>) -> Result<()> {
     inline.extend(job.relay.take_overlays());
     let mut tenant = job.tenant(options).await?;
     adjust(&mut tenant, inline, flags.is_on(NO_VALIDATION));
-    let rendering = job.run(&tenant).await?;
+    let rendering = job.run(&mut tenant).await?;
     job.finish(rendering.yaml)
 }
 

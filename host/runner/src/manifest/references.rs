@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use pkgfn_sdk::proto::{Reference, reference::Kind};
-use pkgfn_sdk::{Error, Result};
+use pkgfn_sdk::{Bytes, Error, Result};
 use serde_json::Value;
 
 /// Secrets and ConfigMaps at hand. One that names no namespace is found in any.
@@ -19,6 +19,11 @@ impl References {
     /// Adds one that is found in any namespace.
     pub fn insert(&mut self, reference: Reference) {
         self.0.push((None, reference));
+    }
+
+    /// The value of each key of each one.
+    pub fn data(&self) -> impl Iterator<Item = &Bytes> {
+        self.0.iter().flat_map(|(_, reference)| reference.data.values())
     }
 
     /// Finds one.

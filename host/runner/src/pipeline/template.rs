@@ -55,7 +55,8 @@ impl Pipeline<'_> {
         Ok(Rendering { tree: rendered.tree.unwrap_or(before.tree), yaml: rendered.yaml })
     }
 
-    pub(super) fn sops_step(&self) -> SopsStep {
+    /// Whether the App has a sops step, in this run or beside it.
+    pub fn sops_step(&self) -> SopsStep {
         let has_one = self.stage(Stage::Template).any(|ready| ready.function.description.name == legacy::DECRYPTS);
         if has_one { SopsStep::Present } else { self.surroundings.sops }
     }
