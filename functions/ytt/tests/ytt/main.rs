@@ -1,5 +1,8 @@
 //! The ytt function: which files a step reads, in what order, and its server's limits.
 
+#[cfg(target_os = "linux")]
+mod memory;
+
 use std::process::Command;
 
 use pkgfn_fixture::FunctionServer;

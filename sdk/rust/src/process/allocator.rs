@@ -1,8 +1,9 @@
 //! The allocator, and how it gives memory back.
 
+use std::hint::black_box;
 use std::time::Duration;
 
-use mimalloc::sys::mi_option_arena_reserve;
+use mimalloc::sys::{mi_option_arena_purge_min_size, mi_option_arena_reserve};
 
 /// Templating allocates many small nodes. The system's allocator is slow at that, and cannot be told to give them back.
 #[cfg(feature = "global-allocator")]
@@ -11,15 +12,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const PURGE_PERIOD: Duration = Duration::from_secs(4);
 
-/// Enough for small calls.
-const ONLY_ARENA_KIB: std::ffi::c_long = 64 << 10;
-
-/// mimalloc maps arenas of 1 GiB and never unmaps them, which would leave no room for threads where mappings count.
-/// There it gets one small arena, and maps all else as it is needed. Best called before the first allocation.
+/// Suits the allocator to a process that stays, and has turned huge pages off.
 pub(crate) fn configure() {
+    // It would give back only whole huge pages, and keep 2 MiB for every few live bytes.
+    mimalloc::option_set(mi_option_arena_purge_min_size, 64);
+    // It takes one before `main`, and gives back only the parts that have been in use.
+    drop(black_box((0..256).map(|_| Vec::<u8>::with_capacity(8 << 10)).collect::<Vec<_>>()));
+    purge();
+    // It never unmaps an arena, which would leave no room for threads where mappings count.
     if super::limit::of_mappings().is_some() {
-        mimalloc::option_set(mi_option_arena_reserve, ONLY_ARENA_KIB);
-        std::hint::black_box(Box::new(0u8));
         mimalloc::option_set(mi_option_arena_reserve, 0);
     }
 }

@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit};
 /// The stack of one of the runtime's threads, of which there is one for each processor.
 const WORKER_STACK: u64 = 2 << 20;
 
-/// The budget under the least of the given limit, the cgroup's, the machine's memory, and the process's own limits.
+/// The budget under the least of the given limit, the cgroup's, the machine's memory, and `RLIMIT_DATA`.
 pub(crate) fn budget(given_mib: Option<u32>) -> Budget {
     let workers = std::thread::available_parallelism().map_or(1, usize::from) as u64;
     let mappings = of_mappings().map(|limit| limit.saturating_sub(workers * WORKER_STACK));
@@ -24,9 +24,7 @@ pub(crate) fn budget(given_mib: Option<u32>) -> Budget {
 
 /// The limit on memory that is mapped, whether or not it is touched.
 pub(super) fn of_mappings() -> Option<u64> {
-    // Code, and what the C library reserves for each thread, take address space too.
-    let address_space = getrlimit(Resource::As).current.map(|limit| limit / 2);
-    getrlimit(Resource::Data).current.into_iter().chain(address_space).min()
+    getrlimit(Resource::Data).current
 }
 
 /// The least limit of the process's cgroup and those above it. A container may be told the path that it has on the
