@@ -17,6 +17,7 @@ mod manifests;
 mod observation;
 mod operations;
 mod package;
+mod released;
 mod render;
 mod secrets;
 mod support;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 
-use pkgfn_fixture::{Folder, FunctionServer, binary, search_path, wait_until};
+use pkgfn_fixture::{Folder, FunctionServer, binary, search_path, wait_until, workspace_root};
 use pkgfn_sdk::{Documents, Function, Listen, ServerFlags};
 use tokio::sync::oneshot;
 
@@ -21,6 +21,14 @@ pub fn pkgfn(folder: &Folder, arguments: &[&str]) -> Command {
 pub fn pkgfn_in(kubeconfig: &Path, folder: &Folder, arguments: &[&str]) -> Command {
     let mut command = pkgfn(folder, arguments);
     command.env("KUBECONFIG", kubeconfig);
+    command
+}
+
+/// pytest on a path below the root of the checkout, with this checkout's SDK.
+pub fn pytest(python: &Path, path: &str) -> Command {
+    let mut command = Command::new(python);
+    command.args(["-m", "pytest", "-q", "-p", "no:cacheprovider", path]).current_dir(workspace_root());
+    command.env("PYTHONPATH", workspace_root().join("sdk/python/src"));
     command
 }
 

@@ -1,0 +1,4 @@
+options:
+  who: [shop]
+expect:
+  error: who

@@ -1,0 +1,7 @@
+options:
+  who: shop
+expect:
+  files:
+    greeting.txt: |
+      Hello, shop!
+  revision: "1"
