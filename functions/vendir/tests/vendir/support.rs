@@ -116,7 +116,7 @@ pub async fn as_vendir(trial: &Trial) -> Fetched {
 
     let home = Folder::new();
     let ca = home.write("ca.crt", trial.input.call.network.clone().unwrap_or_default().ca_certificates);
-    if peer("git-lfs").is_some() {
+    if pkgfn_fixture::program("git-lfs").is_some() {
         home.write(".gitconfig", "[filter \"lfs\"]\nprocess = git-lfs filter-process\nrequired = true\n");
     }
     let mut command = Command::new(vendir);
