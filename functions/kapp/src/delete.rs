@@ -51,8 +51,10 @@ async fn remove(call: &Arc<Call>, record: &mut Record) -> Result<bool> {
 
     let config = Arc::new(Config::defaults());
     let applier = Applier::new(call, config.clone(), record.label());
+    let room = call.memory.room_to_plan().await?;
     let (plan, spared) =
         call.compute(move |call| Ok((Plan::new(call, &config, removals(call, doomed, &spared)?)?, spared))).await?;
+    drop(room);
     if call.settings.dry_run {
         return Ok(false);
     }

@@ -54,6 +54,7 @@ async fn reconcile(
     existing.values().filter(|found| found.live.is_deployed()).for_each(|found| reach.add(&found.live.id));
 
     let Package { config, mut wanted, step_notes, left_out, .. } = package;
+    let room = call.memory.room_to_plan().await?;
     let (rules, app) = (config.clone(), label.clone());
     wanted = call.compute(move |call| package::mark(call, &rules, &app, &mut wanted).map(|()| wanted)).await?;
     let declared = Declared::new(call, &wanted, left_out);
@@ -76,6 +77,7 @@ async fn reconcile(
     }
     changes.extend(removals);
     let plan = call.compute(move |call| Plan::new(call, &config, changes)).await?;
+    drop(room);
     if settings.dry_run {
         return Ok(None);
     }

@@ -1,28 +1,65 @@
-//! Keeps the objects of a call small.
+//! Keeps the objects of a call small, and counts them against the server's memory.
 //!
 //! A parsed object can take fifty times the memory of its text. Most apps are small enough for that not to matter. In
-//! a larger one, objects are kept as text, and parsed while they are worked on.
+//! a larger one, objects are kept as text, and parsed while they are worked on. Room for that work is given back before
+//! a deploy waits, since other large calls may be waiting for it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::error::Result;
+use pkgfn_sdk::{Context, Reservation};
+
+use crate::error::{Result, error};
 use crate::object::Object;
 
 /// A call starts to pack its objects when it has held this much.
 const UNPACKED_BYTES: usize = 32 << 20;
+/// How many parsed forms of one object a comparison or a write has at once.
+const WORKING_COPIES: usize = 8;
 
-#[derive(Default)]
 pub struct Memory {
+    context: Context,
     held: AtomicUsize,
+    /// The size of the largest object before it was packed.
+    largest: AtomicUsize,
 }
 
 impl Memory {
+    pub fn new(context: Context) -> Self {
+        Self { context, held: AtomicUsize::new(0), largest: AtomicUsize::new(0) }
+    }
+
     /// For each object that is kept beyond the work on it, and again after a change to its body.
     pub fn hold(&self, object: &mut Object) -> Result<()> {
-        let size = object.size();
+        self.hold_with(object, 0)
+    }
+
+    /// Also counts `extra` bytes for as long as `object` lives.
+    pub fn hold_with(&self, object: &mut Object, extra: usize) -> Result<()> {
+        let mut size = object.size();
+        self.largest.fetch_max(size, Ordering::Relaxed);
         if self.held.fetch_add(size, Ordering::Relaxed) + size > UNPACKED_BYTES {
             object.pack();
+            size = object.size();
         }
+        object.room = Some(Arc::new(self.reserve_blocking(size + extra)?));
         Ok(())
+    }
+
+    /// Room to work on any of the objects, one at a time.
+    pub async fn room_to_plan(&self) -> Result<Reservation> {
+        self.reserve(WORKING_COPIES * self.largest.load(Ordering::Relaxed)).await
+    }
+
+    pub async fn room_to_write(&self, object: &Object) -> Result<Reservation> {
+        self.reserve(WORKING_COPIES * object.unpacked_size()).await
+    }
+
+    pub async fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        self.context.reserve(bytes).await.map_err(|cause| error!("{cause}"))
+    }
+
+    pub fn reserve_blocking(&self, bytes: usize) -> Result<Reservation> {
+        self.context.reserve_blocking(bytes).map_err(|cause| error!("{cause}"))
     }
 }

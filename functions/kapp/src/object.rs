@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use md5::{Digest, Md5};
+use pkgfn_sdk::Reservation;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -111,8 +112,10 @@ pub struct Object {
     pub id: Id,
     /// The fields that are not packed, which always include the metadata and the status.
     tree: Value,
-    /// The other fields as JSON, which can be fifty times smaller. See [`crate::memory`].
-    packed: Option<Arc<str>>,
+    /// The other fields as JSON, and the size of the whole tree that they were in. See [`crate::memory`].
+    packed: Option<(Arc<str>, usize)>,
+    /// Its part of the server's memory, once it is held.
+    pub room: Option<Arc<Reservation>>,
 }
 
 impl Object {
@@ -128,7 +131,7 @@ impl Object {
             namespace: text(&metadata["namespace"]).to_owned(),
             name,
         };
-        Self { id, tree: body, packed: None }
+        Self { id, tree: body, packed: None, room: None }
     }
 
     /// The whole document. If it is packed, each call parses it.
@@ -141,26 +144,31 @@ impl Object {
 
     /// Unpacks the document.
     pub fn body_mut(&mut self) -> &mut Value {
-        if let (Some(packed), Value::Object(tree)) = (self.packed.take(), &mut self.tree) {
+        if let (Some((packed, _)), Value::Object(tree)) = (self.packed.take(), &mut self.tree) {
             tree.extend(serde_json::from_str::<Map<String, Value>>(&packed).expect("`pack` wrote it"));
         }
         &mut self.tree
     }
 
     pub fn pack(&mut self) {
+        let size = self.unpacked_size();
         if self.packed.is_none()
             && can_be_read_back(&self.tree)
             && let Value::Object(tree) = &mut self.tree
         {
             let at_hand =
                 ["metadata", "status"].into_iter().filter_map(|field| tree.swap_remove_entry(field)).collect();
-            self.packed = Some(Value::Object(std::mem::replace(tree, at_hand)).to_string().into());
+            self.packed = Some((Value::Object(std::mem::replace(tree, at_hand)).to_string().into(), size));
         }
     }
 
     /// About how much memory it takes.
     pub fn size(&self) -> usize {
-        tree_size(&self.tree) + self.packed.as_ref().map_or(0, |packed| packed.len())
+        tree_size(&self.tree) + self.packed.as_ref().map_or(0, |(packed, _)| packed.len())
+    }
+
+    pub fn unpacked_size(&self) -> usize {
+        self.packed.as_ref().map_or_else(|| tree_size(&self.tree), |(_, size)| *size)
     }
 
     pub fn status(&self) -> &Value {

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pkgfn_sdk::Document;
+use pkgfn_sdk::{Document, Reservation};
 use serde_json::{Number, Value};
 
 use crate::call::Call;
@@ -15,7 +15,10 @@ use crate::error::{Error, Result, error};
 use crate::keys;
 use crate::object::{AppLabel, Id, Object};
 use crate::record::{Footprint, StepNotes};
-use crate::value::{from_yaml, items, map_numbers, same, text};
+use crate::value::{can_be_read_back, from_yaml, items, map_numbers, same, text};
+
+/// Sets the text of an item apart from an item that is a string.
+const ITEM_MARK: &str = "\0item\0";
 
 /// An object that the app should have.
 pub struct Wanted {
@@ -93,12 +96,12 @@ impl Parsed {
 
 /// Separates the resources from the `Config` documents.
 fn parse(call: &Call, yaml: &[u8]) -> Result<Parsed> {
-    let documents = pkgfn_yaml::json::parse_all(yaml).map_err(|cause| error!("the documents to deploy: {cause}"))?;
-    let documents = documents.into_iter().map(|document| objects_of(call, document));
+    let documents = pkgfn_yaml::json::parse_each(yaml, item_as_text, |document| objects_of(call, document));
+    let documents = documents.map_err(|cause| error!("the documents to deploy: {cause}"))?;
     let mut parsed =
         Parsed { config: Config { cancel: call.cancel_flag(), ..Config::defaults() }, ..Parsed::default() };
     let mut problems = Vec::new();
-    for (index, objects) in documents.enumerate() {
+    for (index, objects) in documents.into_iter().enumerate() {
         for object in objects? {
             if let Err(problem) = accept(object, &mut parsed) {
                 problems.push(format!("document {}: {problem}", index + 1));
@@ -109,12 +112,32 @@ fn parse(call: &Call, yaml: &[u8]) -> Result<Parsed> {
     Ok(parsed)
 }
 
+/// One list can hold a whole app, so its items are kept as text until the document's kind is known.
+fn item_as_text(item: Value) -> Value {
+    if item.is_object() && can_be_read_back(&item) { format!("{ITEM_MARK}{item}").into() } else { item }
+}
+
+/// Undoes [`item_as_text`], and adds the room that this takes to `room`.
+fn restore_item(item: &mut Value, room: &mut Reservation) -> Result<()> {
+    if let Some(json) = text(item).strip_prefix(ITEM_MARK) {
+        room.add_blocking(pkgfn_sdk::parsed_size(json.as_bytes())).map_err(|cause| error!("{cause}"))?;
+        *item = serde_json::from_str(json).map_err(|cause| error!("an element of `items`: {cause}"))?;
+    }
+    Ok(())
+}
+
 /// A document, or the items of a list.
 fn objects_of(call: &Call, document: Value) -> Result<Vec<Object>> {
     if document.as_object().is_some_and(serde_json::Map::is_empty) {
         return Ok(Vec::new());
     }
     let hold = |Document(mut body)| {
+        call.check_cancelled()?;
+        let mut room = call.memory.reserve_blocking(0)?;
+        restore_item(&mut body, &mut room)?;
+        if let Some(Value::Array(items)) = body.get_mut("items") {
+            items.iter_mut().try_for_each(|item| restore_item(item, &mut room))?;
+        }
         map_numbers(&mut body, whole_float_as_integer);
         let mut object = Object::new(body);
         call.memory.hold(&mut object).map(|()| object)

@@ -56,6 +56,7 @@ enum Move {
 impl Applier {
     pub(super) async fn write(&self, change: &Change) -> Written {
         let kind = &*change.kind;
+        let _room = self.call.memory.room_to_write(change.subject()).await?;
         match &change.action {
             Action::Create { applied, strategy } => self.upsert(kind, applied, *strategy, Move::Create).await,
             Action::Update { applied, live, update, strategy } => {

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::transport::{Api, ApiError, Request};
 use crate::object::{Id, Live, Object};
-use crate::value::text;
+use crate::value::{text, tree_size};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const JSON: &str = "application/json";
+/// A text up to this long is counted only once it is parsed, which saves a pass over it.
+const SMALL_JSON: usize = 128 << 10;
 
 type Result<T> = std::result::Result<T, ApiError>;
 
@@ -163,12 +165,15 @@ impl Api {
     }
 
     pub(super) fn parse(&self, json: &[u8]) -> Result<Value> {
+        let size = (json.len() > SMALL_JSON).then(|| pkgfn_sdk::parsed_size(json));
+        let _room = size.map(|size| self.memory.reserve_blocking(size)).transpose().map_err(ApiError::stop)?;
         serde_json::from_slice(json).ok().filter(Value::is_object).ok_or_else(not_an_object)
     }
 
     pub(super) fn live(&self, body: Value) -> Result<Live> {
         let mut live = Live::new(body);
-        self.memory.hold(&mut live.object).map_err(ApiError::stop)?;
+        let extra = live.original.as_ref().map_or(0, String::len) + tree_size(&live.managed_fields);
+        self.memory.hold_with(&mut live.object, extra).map_err(ApiError::stop)?;
         Ok(live)
     }
 }

@@ -8,9 +8,10 @@ use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, RETRY_AFTER, USER_AGENT, WA
 use http::{Method, Response};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
+use pkgfn_sdk::Reservation;
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::fence::Fence;
 use crate::error::{Error, shorten};
@@ -197,7 +198,7 @@ impl Api {
 
     /// One request, at once.
     pub(super) async fn exchange(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
-        collect(self.start(request).await?).await
+        collect(self.start(request).await?, &self.memory).await
     }
 
     /// Starts a watch or a log.
@@ -205,7 +206,10 @@ impl Api {
         self.keep_pace().await;
         let response = self.start(&Request::get(path)).await?;
         if !response.status().is_success() {
-            return Err(collect(response).await.err().unwrap_or_else(|| ApiError::local("unexpected answer")));
+            return Err(collect(response, &self.memory)
+                .await
+                .err()
+                .unwrap_or_else(|| ApiError::local("unexpected answer")));
         }
         Ok(Lines { body: response.into_body(), buffer: BytesMut::new() })
     }
@@ -239,11 +243,31 @@ impl Api {
     }
 }
 
-async fn collect(response: Response<Body>) -> Result<Response<Bytes>, ApiError> {
+/// The body of an answer, which counts against the server's memory while it is in use.
+struct Counted {
+    bytes: Vec<u8>,
+    room: Reservation,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+async fn collect(response: Response<Body>, memory: &Memory) -> Result<Response<Bytes>, ApiError> {
     let (head, body) = response.into_parts();
-    let read = timeout(REQUEST_TIME, Limited::new(body, RESPONSE_BYTES).collect()).await;
-    let body = read.map_err(|late| ApiError::unanswered(&late))?.map_err(|cause| ApiError::unanswered(&*cause))?;
-    let response = Response::from_parts(head, body.to_bytes());
+    let (mut body, mut end) = (Limited::new(body, RESPONSE_BYTES), Instant::now() + REQUEST_TIME);
+    let mut read = Counted { bytes: Vec::new(), room: memory.reserve(0).await.map_err(ApiError::stop)? };
+    while let Some(frame) = timeout_at(end, body.frame()).await.map_err(|late| ApiError::unanswered(&late))? {
+        let data = frame.map_err(|cause| ApiError::unanswered(&*cause))?.into_data().unwrap_or_default();
+        // The buffer doubles as it grows. A wait for room is not the API server's time.
+        let asked = Instant::now();
+        read.room.add(2 * data.len()).await.map_err(ApiError::stop)?;
+        end += asked.elapsed();
+        read.bytes.extend_from_slice(&data);
+    }
+    let response = Response::from_parts(head, Bytes::from_owner(read));
     if response.status().is_success() || response.status() == http::StatusCode::NOT_MODIFIED {
         Ok(response)
     } else {

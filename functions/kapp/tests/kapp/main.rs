@@ -6,6 +6,7 @@ mod config;
 mod exclusions;
 mod faults;
 mod lifecycle;
+mod memory;
 mod overlap;
 mod passes;
 mod pruning;

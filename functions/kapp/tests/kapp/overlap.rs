@@ -75,7 +75,9 @@ fn a_delete_and_a_deploy_overtake_each_other() {
     let older = start_held(&app, &all_ways("2"));
     app.delete();
     open_gate(&app);
-    assert_has(&older.error(), &["deleted meanwhile"]);
+    // It may look at the record while the delete has it, or once it has gone.
+    let error = older.error();
+    assert!(error.contains(OVERTAKEN) || error.contains("deleted meanwhile"), "{error}");
     assert_eq!(app.names("configmaps", ""), ["gate", "kube-root-ca.crt"]);
 
     let last = config_map("last", "k/change-rule: delete after deleting first", "");
