@@ -27,7 +27,7 @@ pub enum Kind {
 impl Kind {
     /// The kind and the UID in vendir's cache folder.
     pub fn of_cache(folder: &Path) -> (Self, String) {
-        let is_repository = folder.parent().is_some_and(|parent| files::is_named(parent, files::REPOSITORY_CACHE));
+        let is_repository = folder.ancestors().any(|above| files::is_named(above, files::REPOSITORY_CACHE));
         let uid = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         (if is_repository { Self::PackageRepository } else { Self::App }, uid)
     }

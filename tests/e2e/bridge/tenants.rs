@@ -100,7 +100,7 @@ fn a_repository_is_known_across_the_output_that_kapp_controller_parses() {
 
     namespace.apply("apiVersion: packaging.carvel.dev/v1alpha1\nkind: PackageRepository\nmetadata: {name: repo}");
     hosted.replay.metadata["uid"] = namespace.get("packagerepository", "repo")["metadata"]["uid"].clone();
-    hosted.replay.cache = "kapp-controller-cache-package-repo1";
+    hosted.replay.cache = "kapp-controller-cache-package-repo1/pkg-repo";
     let first = hosted.replay.render(&spec).unwrap();
     assert_eq!(pipe(&hosted, "ytt", &first), MAP, "Go code parses this, so it has no blank line either");
     let third = pipe(&hosted, "ytt", "rewritten: true");
