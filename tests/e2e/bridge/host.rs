@@ -131,6 +131,17 @@ fn the_host_calls_servers_counts_the_calls_and_runs_no_template_itself() {
 }
 
 #[test]
+fn embedded_functions_keep_to_the_hosts_memory_limit() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let (namespace, hosted) = (cluster.namespace("memory"), Hosted::start(&["--memory-limit-mib=128"]));
+    let deploy = |text: &str| hosted.replay.kapp("deploy", &json!({"deploy": [{"kapp": {}}]}), &namespace, text);
+    let small = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n";
+    let large = format!("{small}spec:\n{}", "- {a: 1}\n".repeat(300_000));
+    assert_has(&deploy(&large).unwrap_err(), &["memory limit of 128 MiB"]);
+    deploy(small).unwrap();
+}
+
+#[test]
 fn the_host_reads_nothing_outside_its_work_folder() {
     let hosted = Hosted::start(&[]);
     hosted.replay.folder.write("outside.yml", "a: 1");
