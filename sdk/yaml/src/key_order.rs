@@ -1,25 +1,48 @@
-//! The order in which the Go tools print the keys of an unordered map.
+//! The order in which the Carvel tools print the keys of an unordered map.
 
 use std::cmp::Ordering;
 
 /// Compares keys so that runs of digits order by value (`a2` before `a10`) and letters follow everything else.
 ///
-/// This is not a total order on all texts, so the standard sorts may panic on it.
+/// This is not a total order (`a2` < `a12` < `a1b` < `a2`), so the standard sorts may panic on it.
 pub fn natural_order(left: &str, right: &str) -> Ordering {
-    let Some(((at, a), b)) = left.char_indices().zip(right.chars()).find(|((_, a), b)| a != b) else {
-        return left.len().cmp(&right.len());
-    };
-    if a.is_alphabetic() || b.is_alphabetic() {
-        return (a.is_alphabetic(), a).cmp(&(b.is_alphabetic(), b));
+    let shared = left.bytes().zip(right.bytes()).take_while(|(a, b)| a == b).count();
+    let (stem, left) = left.split_at(left.floor_char_boundary(shared));
+    let right = &right[stem.len()..];
+    // The zero that starts the tail of `a105` after `a1` is no leading zero. A 1 before both tails keeps its weight.
+    let zero_counts = (left.starts_with('0') || right.starts_with('0'))
+        && stem.trim_end_matches('0').ends_with(|c: char| c.is_ascii_digit());
+    Tail::new(left, zero_counts).cmp(&Tail::new(right, zero_counts))
+}
+
+/// How a key goes on where it parts from another. The order of the variants and fields is the order of the keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Tail {
+    Empty,
+    /// Punctuation is a number with no digits. The value wraps around, as that of a very long number does in the tools.
+    Number {
+        value: i64,
+        digits: usize,
+        first: char,
+    },
+    Letter(char),
+}
+
+impl Tail {
+    #[inline]
+    fn new(text: &str, after_one: bool) -> Self {
+        match text.chars().next() {
+            None => Self::Empty,
+            Some(first) if first.is_alphabetic() => Self::Letter(first),
+            Some(first) => {
+                let run = text.bytes().take_while(u8::is_ascii_digit);
+                let (value, digits) = run.fold((i64::from(after_one), 0), |(value, digits), digit| {
+                    (value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0')), digits + 1)
+                });
+                Self::Number { value, digits, first }
+            }
+        }
     }
-    // Zeros count when they continue a number that has begun.
-    let begun = (a == '0' || b == '0') && left[..at].bytes().rev().take_while(u8::is_ascii_digit).any(|d| d != b'0');
-    let number = |text: &str| {
-        text[at..].bytes().take_while(u8::is_ascii_digit).fold((i64::from(begun), 0), |(value, length), digit| {
-            (value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0')), length + 1)
-        })
-    };
-    (number(left), a).cmp(&(number(right), b))
 }
 
 /// Sorts by [`natural_order`] with a merge sort, which tolerates its inconsistencies.

@@ -1,4 +1,5 @@
 use pkgfn_yaml::json::{EmitOptions, emit, emit_all, emit_with, parse_all};
+use pkgfn_yaml::natural_order;
 use serde_json::{Value, json};
 
 #[test]
@@ -31,6 +32,27 @@ fn strings_are_quoted_only_when_needed() {
         (" a\n\n", "|2+\n   a\n"),
     ] {
         assert_eq!(emit(&json!(text)), format!("{want}\n"));
+    }
+}
+
+#[test]
+fn keys_come_in_the_order_that_kbld_prints() {
+    let orders = [
+        "a a- a. a/ a: a_ a~ a² a€ a0 a00 a1 a01 a001 a2 a10 aA aa aè aé a日",
+        "a10- a10_ a100 a101 a109 a1001 a1010 a10a a10z",
+        "a0- a0_ a00 a000 a01 a001 a09 a010 a0a",
+        "b12 b13 b103 b120 b1003",
+        "a9223372036854775808 a- a18446744073709551617 a5",
+        "a18223372036854775808 a10",
+    ];
+    for order in orders {
+        let keys: Vec<_> = order.split(' ').collect();
+        for (at, first) in keys.iter().enumerate() {
+            assert!(natural_order(first, first).is_eq());
+            for later in &keys[at + 1..] {
+                assert!(natural_order(first, later).is_lt() && natural_order(later, first).is_gt(), "{first} {later}");
+            }
+        }
     }
 }
 
