@@ -59,13 +59,13 @@ impl<'a> Args<'a> {
         let names = required.iter().chain(&optional);
         for (name, value) in self.named {
             match names.clone().zip(first.iter_mut().chain(&mut rest)).find(|(known, _)| name == **known) {
-                Some((_, Some(_))) => bail!("got multiple values for keyword argument {name:?}"),
+                Some((_, Some(_))) => bail!("the argument `{name}` is given twice"),
                 Some((_, slot)) => *slot = Some(value),
                 None => return Err(unexpected_keyword(name, names)),
             }
         }
         if let Some(at) = first.iter().position(Option::is_none) {
-            bail!("missing argument for {}", required[at]);
+            bail!("the argument `{}` is required", required[at]);
         }
         Ok((first.map(|value| value.unwrap_or(&Value::None)), rest))
     }
@@ -83,6 +83,7 @@ impl<'a> Args<'a> {
         self.named.iter().find(|(given, _)| given == name).map(|(_, value)| value)
     }
 
+    /// In ytt's words, which templates print when they catch a wrong call of the `assert` module.
     fn wrong_count(self, least: usize, most: usize) -> Error {
         let given = self.positional.len();
         Error::new(match given {
@@ -94,5 +95,5 @@ impl<'a> Args<'a> {
 }
 
 fn unexpected_keyword<S: AsRef<str>>(name: &Str, known: impl IntoIterator<Item = S>) -> Error {
-    Error::new(format!("unexpected keyword argument {name:?}")).suggest(&name.to_text(), known)
+    Error::new(format!("there is no parameter `{name}`")).suggest(&name.to_text(), known)
 }

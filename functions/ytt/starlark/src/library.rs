@@ -5,13 +5,14 @@ mod convert;
 mod format;
 mod functions;
 mod methods;
+mod percent;
 mod range;
 mod sequences;
 mod split;
 mod strings;
 
-pub(crate) use format::percent_format;
 pub(crate) use methods::{BoundMethod, Method};
+pub(crate) use percent::percent_format;
 pub(crate) use range::Range;
 
 use crate::syntax::ast::Constant;

@@ -35,9 +35,9 @@ pub(crate) fn unary(operator: UnaryOp, operand: Value) -> Result<Value> {
         (UnaryOp::Minus, Value::Float(float)) => Ok(Value::Float(-float)),
         (UnaryOp::Minus, Value::Int(_) | Value::WideInt(_)) => binary(BinaryOp::Subtract, Value::Int(0), &operand),
         (UnaryOp::Invert, Value::Int(_) | Value::WideInt(_)) => binary(BinaryOp::Subtract, Value::Int(-1), &operand),
-        (UnaryOp::Plus, _) => bail!("unknown unary op: + {}", operand.type_name()),
-        (UnaryOp::Minus, _) => bail!("unknown unary op: - {}", operand.type_name()),
-        (UnaryOp::Invert, _) => bail!("unknown unary op: ~ {}", operand.type_name()),
+        (UnaryOp::Plus, _) => bail!("`+` cannot go before a value of type {}", operand.type_name()),
+        (UnaryOp::Minus, _) => bail!("`-` cannot go before a value of type {}", operand.type_name()),
+        (UnaryOp::Invert, _) => bail!("`~` cannot go before a value of type {}", operand.type_name()),
     }
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn update(operator: BinaryOp, left: Value, right: &Value) -> Result<V
     if let (BinaryOp::Add, Value::List(list)) = (operator, &left)
         && let Some(items) = right.try_iterate()?
     {
-        list.extend("apply += to", items.into_vec()?)?;
+        list.extend(items.into_vec()?)?;
         return Ok(left);
     }
     binary(operator, left, right)
@@ -96,7 +96,7 @@ fn general(operator: BinaryOp, left: &Value, right: &Value) -> Result<Value> {
 }
 
 fn unknown(left: &Value, symbol: &str, right: &Value) -> Error {
-    Error::new(format!("unknown binary op: {} {symbol} {}", left.type_name(), right.type_name()))
+    Error::new(format!("`{symbol}` does not work between {} and {}", left.type_name(), right.type_name()))
 }
 
 fn concat(left: &[Value], right: &[Value]) -> Result<Vec<Value>> {
@@ -108,7 +108,7 @@ fn repeat(sequence: &Value, count: &Value) -> Result<Option<Value>> {
     let times = || match count.expect_i32() {
         _ if !sequence.truth() => Ok(0),
         Ok(times) => Ok(times.max(0) as usize),
-        Err(_) => bail!("repeat count {} too large", count.brief()),
+        Err(_) => bail!("cannot repeat something {} times", count.brief()),
     };
     let repeated = |items: &[Value]| -> Result<Vec<Value>> {
         let length = items.len().saturating_mul(times()?);
@@ -173,7 +173,9 @@ pub(crate) fn contains(container: &Value, item: &Value) -> Result<bool> {
             limits::work((text.len() + part.len()) / 8)?;
             Ok(memchr::memmem::find(text, part).is_some())
         }
-        (Value::Str(_), _) => bail!("'in <string>' requires string as left operand, not {}", item.type_name()),
+        (Value::Str(_), _) => {
+            bail!("`in` can search a string only for a string, not for a value of type {}", item.type_name())
+        }
         (Value::Object(object), _) if object.is_mapping() => present(object.get(item)),
         _ => container.downcast::<Range>().ok_or_else(|| unknown(item, "in", container))?.contains(item),
     }

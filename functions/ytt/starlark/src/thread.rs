@@ -130,7 +130,7 @@ impl Thread {
             Value::Function(function) => eval::call_function(thread, function, args),
             Value::Builtin(builtin) => builtin.call(thread, args),
             Value::Object(object) => object.call(thread, args),
-            _ => bail!("invalid call of non-function ({})", callee.type_name()),
+            _ => bail!("a value of type {} cannot be called", callee.type_name()),
         })
     }
 

@@ -160,7 +160,7 @@ impl Value {
 
     /// The error for a value that should have been of the type `wanted`.
     pub fn mismatch(&self, wanted: &str) -> Error {
-        Error::new(format!("got {}, want {wanted}", self.type_name()))
+        Error::new(format!("expected {wanted}, found {}", self.type_name()))
     }
 
     /// The string, or an error that names the type found.
@@ -183,7 +183,7 @@ impl Value {
     pub fn expect_int(&self) -> Result<i64> {
         match self {
             Self::Int(int) => Ok(*int),
-            Self::WideInt(_) => Err(Error::new("int out of range")),
+            Self::WideInt(_) => Err(Error::new("the integer does not fit in 64 bits")),
             _ => Err(self.mismatch("int")),
         }
     }
@@ -192,7 +192,7 @@ impl Value {
     #[inline]
     pub(crate) fn expect_i32(&self) -> Result<i64> {
         let int = self.expect_int()?;
-        i32::try_from(int).map(i64::from).map_err(|_| Error::new(format!("{int} out of range")))
+        i32::try_from(int).map(i64::from).map_err(|_| Error::new(format!("{int} does not fit in 32 bits")))
     }
 
     /// A float or an integer as the nearest float, or an error that names the type found.

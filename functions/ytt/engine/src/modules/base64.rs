@@ -23,7 +23,7 @@ fn decode(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     // The text may be a secret, so an error gives only the place.
     codec(args)?.decode(&text).map(Value::from).map_err(|error| match error {
         DecodeError::InvalidByte(at, _) | DecodeError::InvalidLastSymbol(at, _) => {
-            Error::new(format!("illegal base64 data at input byte {at}"))
+            Error::new(format!("the text stops being base64 at byte {at}"))
         }
         DecodeError::InvalidLength(_) | DecodeError::InvalidPadding => {
             Error::new("illegal base64 data: wrong length or padding")

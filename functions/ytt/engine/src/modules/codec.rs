@@ -22,7 +22,7 @@ pub fn document_argument(args: Args<'_>, growth: usize) -> Result<&Str> {
 pub fn indentation(indent: Option<&Value>) -> Result<&'static [u8]> {
     match indent.map_or(Ok(0), Value::expect_int)? {
         width @ 0..=8 => Ok(&b"        "[..width as usize]),
-        _ => bail!("indent value must be between 0 and 8"),
+        _ => bail!("`indent` takes 0 to 8"),
     }
 }
 
@@ -38,7 +38,7 @@ pub fn sorted_entries(items: &[Item]) -> Result<Vec<(&Str, &Node)>> {
     }
     entries.sort_unstable_by_key(|&(key, _)| key.as_bytes());
     match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        Some(pair) => bail!("duplicate key {:?}", pair[0].0),
+        Some(pair) => bail!("the map has the key {:?} twice", pair[0].0),
         None => Ok(entries),
     }
 }

@@ -14,12 +14,18 @@ pub fn module() -> Value {
 }
 
 fn parse_addr(_: &mut Thread, args: Args<'_>) -> Result<Value> {
-    text_argument(args, 8)?.to_text().parse().map(address).map_err(|_| Error::new("invalid IP address"))
+    text_argument(args, 8)?
+        .to_text()
+        .parse()
+        .map(address)
+        .map_err(|_| Error::new("the text is not an IPv4 or IPv6 address"))
 }
 
 fn parse_cidr(_: &mut Thread, args: Args<'_>) -> Result<Value> {
-    let invalid =
-        || Error::new("invalid CIDR address").with_help("write an address and a prefix length, as in 10.0.0.0/8");
+    let invalid = || {
+        Error::new("the text is not a network in CIDR notation")
+            .with_help("write an address and a prefix length, as in 10.0.0.0/8")
+    };
     let (host, network, prefix) = cidr(&text_argument(args, 8)?.to_text()).ok_or_else(invalid)?;
     let members = [
         ("addr", constant("ip.net.addr", address(network))),

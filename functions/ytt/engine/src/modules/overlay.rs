@@ -31,7 +31,7 @@ fn only(args: Args<'_>) -> Result<&Value> {
 
 fn some(args: Args<'_>) -> Result<&[Value]> {
     match args.positional {
-        [] => bail!("got 0 arguments, want at least 1"),
+        [] => bail!("give it at least one argument"),
         values => Ok(values),
     }
 }

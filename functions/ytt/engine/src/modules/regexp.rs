@@ -54,10 +54,10 @@ impl Pattern {
     fn compile(source: &Str) -> Result<Self> {
         const LONGEST: usize = 64 << 10;
         const LARGEST: usize = 32 << 20;
-        let invalid = |reason: &str| Error::new(format!("error parsing regexp: {reason}"));
-        let source = source.as_str().ok_or_else(|| invalid("invalid UTF-8"))?;
+        let invalid = |reason: &str| Error::new(format!("cannot use this regular expression: {reason}"));
+        let source = source.as_str().ok_or_else(|| invalid("it is not UTF-8"))?;
         if source.len() > LONGEST {
-            return Err(invalid("expression too large"));
+            return Err(invalid("it is too big"));
         }
         limits::work(2000 + 200 * source.len())?;
         let (translated, groups) = syntax::translate(source).map_err(|reason| invalid(&reason))?;
@@ -66,9 +66,7 @@ impl Pattern {
             // The last line is the reason. Those before show the translation, which the user never wrote.
             let reason = error.syntax_error().map(ToString::to_string).unwrap_or_default();
             limits::work(error.size_limit().unwrap_or(0))?;
-            Err(invalid(
-                reason.lines().last().map_or("expression too large", |line| line.trim_start_matches("error: ")),
-            ))
+            Err(invalid(reason.lines().last().map_or("it is too big", |line| line.trim_start_matches("error: "))))
         })?;
         limits::work(regex.memory_usage() / 2)?;
         Ok(Self { _charge: Charge::new(3 * regex.memory_usage()), regex, groups })

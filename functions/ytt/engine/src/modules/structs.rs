@@ -25,7 +25,7 @@ fn tree(args: Args<'_>) -> Result<Node> {
 
 fn make(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     if !args.positional.is_empty() {
-        bail!("unexpected positional arguments (structs are made from keyword arguments only)");
+        bail!("give each field with its name, as in `port=80`");
     }
     Ok(Value::object(Struct::new(args.named.iter().cloned().collect())))
 }
@@ -39,7 +39,7 @@ fn make_and_bind(_: &mut Thread, args: Args<'_>) -> Result<Value> {
 fn bind(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     match args.positional {
         [function, leading @ ..] if !leading.is_empty() => Ok(partial(function, leading)),
-        _ => bail!("expected at least two arguments"),
+        _ => bail!("give it a function, and then the arguments to bind"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `@ytt:url`, with the rules of Go's `net/url`. Errors never quote a URL, which may hold a password.
+//! `@ytt:url`, which encodes and reads URLs as ytt does. Errors never quote a URL, which may hold a password.
 
 mod escaping;
 mod reference;
@@ -22,7 +22,7 @@ static FUNCTIONS: [Builtin; 7] = [
     Builtin::new("url.query_param_value_decode", |_, args| Ok(Part::Query.unescape(text_argument(args, 1)?)?.into())),
     Builtin::new("url.query_params_encode", encode_query),
     Builtin::new("url.query_params_decode", decode_query),
-    Builtin::new("url.parse", |_, args| Ok(url_value(Url::parse(text_argument(args, 1)?)?))),
+    Builtin::new("url.parse", |_, args| Ok(url_value(Url::parse(text_argument(args, 8)?)?))),
 ];
 
 pub fn module() -> Value {
@@ -50,7 +50,8 @@ fn decode_query(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     let mut parameters = BTreeMap::new();
     for pair in text_argument(args, 1)?.split(|byte| b"&;".contains(byte)).filter(|pair| !pair.is_empty()) {
         limits::work(20)?;
-        let (key, value) = reference::cut(pair, b'=');
+        let mut halves = pair.splitn(2, |&byte| byte == b'=');
+        let (key, value) = (halves.next().unwrap_or_default(), halves.next());
         let values = parameters.entry(Part::Query.unescape(key)?).or_insert_with(|| List::new(Vec::new()));
         values.push(Part::Query.unescape(value.unwrap_or_default())?.into())?;
     }

@@ -18,7 +18,7 @@ fn require_at_least(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     let wanted = text_argument(args, 4)?;
     match Version::parse(&wanted.to_text()) {
         Ok(least) if YTT_VERSION.cmp_precedence(&least).is_ge() => Ok(Value::None),
-        Ok(_) => bail!("ytt version '{YTT_VERSION}' does not meet the minimum required version '{wanted}'"),
-        Err(_) => bail!("version string '{wanted}' must be a valid semver"),
+        Ok(_) => bail!("the template needs ytt {wanted} or later, and this engine matches ytt {YTT_VERSION}"),
+        Err(_) => bail!("`{wanted}` is not a version such as 0.48.0"),
     }
 }

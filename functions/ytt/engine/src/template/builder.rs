@@ -128,7 +128,7 @@ impl Builders {
             Some((Kind::List, _)) if native && wanted == Kind::Documents => {}
             Some((kind, _)) if kind == wanted && native => node.naturalize()?,
             Some((kind, _)) if kind == wanted => {}
-            _ => bail!("got {}, want {}", node.type_name(), wanted.name()),
+            _ => bail!("expected {}, found {}", wanted.name(), node.type_name()),
         }
         if let Some(placeholder) = frame.items.pop() {
             frame.keys.forget_last(&placeholder.key, frame.items.len());

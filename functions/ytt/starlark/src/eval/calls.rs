@@ -54,16 +54,18 @@ impl Activation<'_> {
         if let Some(expr) = &arguments.spread_named {
             let mapping = self.eval(expr)?;
             let Some(entries) = mapping.entries()? else {
-                bail!("argument after ** must be a mapping, not {}", mapping.type_name());
+                bail!("`**` spreads a dict into arguments, but this is of type {}", mapping.type_name());
             };
             for (name, value) in entries {
-                let Value::Str(name) = name else { bail!("keywords must be strings, not {}", name.type_name()) };
+                let Value::Str(name) = name else {
+                    bail!("`**` needs string keys, but one is of type {}", name.type_name())
+                };
                 named.push((name, value));
             }
         }
         if let Some(spread) = spread {
             let Some(items) = spread.try_iterate()? else {
-                bail!("argument after * must be iterable, not {}", spread.type_name());
+                bail!("`*` spreads a list or the like into arguments, but this is of type {}", spread.type_name());
             };
             positional.extend(items.into_vec()?);
         }
@@ -93,12 +95,12 @@ impl Activation<'_> {
                 }
                 (None, Some(dict)) => dict.insert(key.clone().into(), value.clone())?.is_some(),
                 (None, None) => {
-                    let error = Error::new(format!("function {name} got an unexpected keyword argument {key:?}"));
+                    let error = Error::new(format!("`{name}` has no parameter `{key}`"));
                     return Err(error.suggest(&key.to_text(), signature.parameters.iter().map(|it| &it.name)));
                 }
             };
             if repeated {
-                bail!("function {name} got multiple values for parameter {key:?}");
+                bail!("`{name}` is given the argument `{key}` twice");
             }
         }
         if let Some(dict) = rest_named {
@@ -113,12 +115,7 @@ impl Activation<'_> {
             }
         }
         if !missing.is_empty() {
-            bail!(
-                "function {name} missing {} argument{} ({})",
-                missing.len(),
-                plural(missing.len()),
-                missing.join(", ")
-            );
+            bail!("`{name}` needs a value for `{}`", missing.join("`, `"));
         }
         Ok(())
     }
@@ -130,21 +127,10 @@ struct Evaluated {
     _charge: Charge,
 }
 
-fn plural(count: usize) -> &'static str {
-    if count == 1 { "" } else { "s" }
-}
-
 #[cold]
 fn too_many(function: &Function, args: Args<'_>) -> Error {
-    let signature = &function.0.code.signature;
-    let accepted = match signature.positional {
-        _ if signature.parameters.is_empty() && signature.rest_named.is_none() => "no arguments".to_owned(),
-        count => {
-            let optional = signature.parameters[..count].iter().any(|parameter| parameter.default.is_some());
-            format!("{}{count} positional argument{}", if optional { "at most " } else { "" }, plural(count))
-        }
-    };
-    Error::new(format!("function {} accepts {accepted} ({} given)", function.name(), args.positional.len()))
+    let (most, given) = (function.0.code.signature.positional, args.positional.len());
+    Error::new(format!("too many arguments by position: `{}` takes {most}, and is given {given}", function.name()))
 }
 
 pub(crate) fn call_function(thread: &mut Thread, function: &Function, args: Args<'_>) -> Result<Value> {

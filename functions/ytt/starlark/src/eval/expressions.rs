@@ -88,7 +88,7 @@ impl Activation<'_> {
         for [key_expr, value] in entries {
             let key = self.eval(key_expr)?;
             if dict.insert(key.clone(), self.eval(value)?).map_err(|error| error.at(key_expr.line))?.is_some() {
-                return Err(Error::new(format!("duplicate key: {}", key.brief())).at(key_expr.line));
+                return Err(Error::new(format!("the dict has the key {} twice", key.brief())).at(key_expr.line));
             }
         }
         Ok(dict.into())

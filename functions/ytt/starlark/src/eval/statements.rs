@@ -76,11 +76,11 @@ impl Activation<'_> {
     #[inline(never)]
     fn load(&mut self, module: &str, names: &[(Variable, String)]) -> Result<()> {
         let globals = self.module.host().load(self.thread, module);
-        let globals = globals.map_err(|error| native::blame(&format!("cannot load {module}"), error))?;
+        let globals = globals.map_err(|error| native::blame(&format!("loading {module}"), error))?;
         for (variable, name) in names {
             limits::work(1 + globals.iter().size_hint().0 / 8)?;
             let value = globals.get(name).ok_or_else(|| {
-                let error = Error::new(format!("load: name {name} not found in module {module}"));
+                let error = Error::new(format!("{module} does not define `{name}`"));
                 error.suggest(name, globals.iter().map(|(known, _)| known))
             })?;
             self.write(variable, value.clone());
@@ -95,17 +95,14 @@ impl Activation<'_> {
             Target::Index(operands) => ops::set_index(&self.eval(&operands[0])?, &self.eval(&operands[1])?, value)?,
             Target::Unpack(targets) => {
                 let Some(items) = value.try_iterate()? else {
-                    bail!("got {} in sequence assignment", value.type_name())
+                    bail!("a value of type {} cannot be unpacked into several variables", value.type_name())
                 };
                 let wanted = targets.len();
                 limits::work(2 + wanted)?;
                 let items: Vec<_> = items.take(wanted + 1).collect();
                 if items.len() != wanted {
-                    let amount = if items.len() > wanted { "many" } else { "few" };
-                    bail!(
-                        "too {amount} values to unpack (got {}, want {wanted})",
-                        value.length().unwrap_or(items.len())
-                    );
+                    let found = value.length().unwrap_or(items.len());
+                    bail!("the number of items is {found}, but that of variables is {wanted}");
                 }
                 targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item))?;
             }

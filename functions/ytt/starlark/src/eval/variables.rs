@@ -119,5 +119,5 @@ impl Activation<'_> {
 
 #[cold]
 fn unset(kind: &str, name: &str) -> Error {
-    Error::new(format!("{kind} variable {name} referenced before assignment"))
+    Error::new(format!("the {kind} variable `{name}` has no value yet"))
 }

@@ -7,16 +7,16 @@ use crate::{Args, Dict, Error, Iter, List, Result, Thread, Value, bail, limits, 
 pub(super) const LIST_METHODS: Table<List> = &[
     ("append", |list, args| list.push(args.only()?.clone()).map(none)),
     ("clear", |list, args| args.none().and_then(|()| list.clear()).map(none)),
-    ("extend", |list, args| list.extend("extend", iterable(args.only()?)?.into_vec()?).map(none)),
+    ("extend", |list, args| list.extend(iterable(args.only()?)?.into_vec()?).map(none)),
     ("index", index),
     ("insert", insert),
     ("pop", |list, args| {
         let ([], [at]) = args.by_position()?;
-        list.remove("pop from", ops::position("list", list.len(), at.unwrap_or(&Value::Int(-1)))?)
+        list.remove(ops::position("list", list.len(), at.unwrap_or(&Value::Int(-1)))?)
     }),
     ("remove", |list, args| {
-        let at = ops::find(&list.items(), args.only()?)?.ok_or_else(|| Error::new("element not found"))?;
-        list.remove("remove from", at).map(none)
+        let at = ops::find(&list.items(), args.only()?)?.ok_or_else(|| Error::new("the list has no such item"))?;
+        list.remove(at).map(none)
     }),
 ];
 
@@ -30,11 +30,11 @@ pub(super) const DICT_METHODS: Table<Dict> = &[
     ("keys", |dict, args| listed(dict, args, |(key, _)| key)),
     ("pop", |dict, args| {
         let ([key], [default]) = args.by_position()?;
-        dict.remove(key)?.or_else(|| default.cloned()).ok_or_else(|| Error::new("missing key"))
+        dict.remove(key)?.or_else(|| default.cloned()).ok_or_else(|| Error::new("the dict has no such key"))
     }),
     ("popitem", |dict, args| {
         args.none()?;
-        let first = dict.entry(0).ok_or_else(|| Error::new("empty dict"))?;
+        let first = dict.entry(0).ok_or_else(|| Error::new("the dict has no entries"))?;
         dict.remove(&first.0).map(|_| pair(first))
     }),
     ("setdefault", |dict, args| {
@@ -61,7 +61,7 @@ fn index(list: &List, args: Args<'_>) -> Result<Value> {
     let ([wanted], [start, end]) = args.by_position()?;
     let span = ops::span(list.len(), start, end)?;
     let found = ops::find(&list.items()[span.clone()], wanted)?;
-    found.map(|at| (span.start + at).into()).ok_or_else(|| Error::new("value not in list"))
+    found.map(|at| (span.start + at).into()).ok_or_else(|| Error::new("the list has no such item"))
 }
 
 fn insert(list: &List, args: Args<'_>) -> Result<Value> {
@@ -91,7 +91,7 @@ fn update(dict: &Dict, args: Args<'_>) -> Result<()> {
     let mut seen = foldhash::HashSet::default();
     for (name, value) in args.named {
         if !seen.insert(name.as_bytes()) {
-            bail!("duplicate keyword arg: {name:?}");
+            bail!("the argument `{name}` is given twice");
         }
         dict.insert(name.clone().into(), value.clone())?;
     }
@@ -104,11 +104,10 @@ fn insert_pair(dict: &Dict, at: usize, item: &Value) -> Result<()> {
         (Some(mut parts), Some(2)) => {
             return dict.insert(parts.next().unwrap_or_default(), parts.next().unwrap_or_default()).map(drop);
         }
-        (Some(_), Some(length)) => format!("has length {length}, want 2"),
-        (Some(_), None) => format!("has unknown length ({})", item.type_name()),
-        (None, _) => format!("is not iterable ({})", item.type_name()),
+        (Some(_), Some(length)) => format!("its length is {length}"),
+        _ => format!("it is of type {}", item.type_name()),
     };
-    bail!("dictionary update sequence element #{at} {problem}")
+    bail!("item {at} must be a pair of a key and a value, but {problem}")
 }
 
 pub(super) fn set(_: &mut Thread, args: Args<'_>) -> Result<Value> {

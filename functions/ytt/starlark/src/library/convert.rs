@@ -17,7 +17,7 @@ pub(super) fn chr(_: &mut Thread, args: Args<'_>) -> Result<Value> {
 pub(super) fn code_point(number: &Value) -> Result<char> {
     match number.expect_int()? {
         code @ 0..=0x10_ffff => Ok(char::from_u32(code as u32).unwrap_or(char::REPLACEMENT_CHARACTER)),
-        code => bail!("Unicode code point {code} out of range"),
+        code => bail!("no character has the number {code}"),
     }
 }
 
@@ -30,7 +30,7 @@ pub(super) fn only_char(string: &Str) -> Result<char> {
         Some((c, width)) if width == string.len() => Ok(c),
         _ => {
             limits::work(string.len() / 2)?;
-            bail!("string encodes {} Unicode code points, want 1", text::chars(string).count())
+            bail!("the string must be one character, but has {}", text::chars(string).count())
         }
     }
 }
@@ -40,8 +40,8 @@ pub(super) fn int(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     match (value, base.map(Value::expect_int)) {
         (Value::Str(text), None) => parse_int(text, 10),
         (Value::Str(text), Some(Ok(base @ (0 | 2..=36)))) => parse_int(text, base as u32),
-        (Value::Str(_), _) => bail!("base must be an integer >= 2 && <= 36"),
-        (_, Some(_)) => bail!("can't convert non-string with explicit base"),
+        (Value::Str(_), _) => bail!("`base` takes 2 to 36, or 0 to go by the prefix"),
+        (_, Some(_)) => bail!("`base` can be given only with a string"),
         (Value::Bool(truth), None) => Ok(Value::Int((*truth).into())),
         (_, None) => ops::truncate(value),
     }
@@ -61,7 +61,7 @@ fn parse_int(text: &Str, base: u32) -> Result<Value> {
     let looks_octal = base == 0 && prefix.is_none() && digits.starts_with(b"0") && digits.iter().any(|&it| it != b'0');
     let valid = !digits.is_empty() && digits.iter().all(|&digit| char::from(digit).is_digit(radix));
     if !valid || looks_octal || prefix.is_some_and(|prefix| prefix != radix) {
-        bail!("invalid literal with base {base}");
+        bail!("the string is not a whole number in base {base}");
     }
     limits::check_int(digits.len() as u64 * u64::from(radix.ilog2()))?;
     limits::work((digits.len() / 32).pow(2))?;
@@ -78,8 +78,8 @@ pub(super) fn float(_: &mut Thread, args: Args<'_>) -> Result<Value> {
             limits::work(text.len() / 2)?;
             match parse_float(&text.to_text().to_ascii_lowercase()) {
                 Some(float) if float.is_finite() || !text.iter().any(u8::is_ascii_digit) => float,
-                Some(_) => bail!("value out of range"),
-                None => bail!("invalid syntax"),
+                Some(_) => bail!("the number is too large for a float"),
+                None => bail!("the string is not a number"),
             }
         }
         Some(value) => value.expect_number().map_err(|_| value.mismatch("number or string"))?,

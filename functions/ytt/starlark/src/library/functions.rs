@@ -43,7 +43,7 @@ pub(super) fn len(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     let value = args.only()?;
     match value.length() {
         Some(length) => Ok(length.into()),
-        None => bail!("value of type {} has no len", value.type_name()),
+        None => bail!("{} has no length", value.type_name()),
     }
 }
 

@@ -9,7 +9,7 @@ pub(super) fn range(_: &mut Thread, args: Args<'_>) -> Result<Value> {
         None => (0, first.expect_i32()?),
     };
     match step.map_or(Ok(1), Value::expect_i32)? {
-        0 => bail!("step argument must not be zero"),
+        0 => bail!("a range cannot have a step of 0"),
         step => Ok(Value::object(Range::new(start, stop, step))),
     }
 }
@@ -58,7 +58,7 @@ impl Range {
 
     pub(crate) fn contains(self, item: &Value) -> Result<bool> {
         let Ok(int) = ops::truncate(item) else {
-            bail!("'in <range>' requires integer as left operand, not {}", item.type_name());
+            bail!("`in` can search a range only for a number, not for a value of type {}", item.type_name());
         };
         let offset = int.expect_i32().map(|int| int - self.start);
         Ok(offset

@@ -38,7 +38,7 @@ pub(super) fn reversed(_: &mut Thread, args: Args<'_>) -> Result<Value> {
 pub(super) fn zip(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     args.keywords([])?;
     let start = |(column, number): (&Value, usize)| {
-        let not_iterable = || Error::new(format!("argument #{number} is not iterable: {}", column.type_name()));
+        let not_iterable = || Error::new(format!("cannot loop over argument {number}, of type {}", column.type_name()));
         column.try_iterate()?.ok_or_else(not_iterable)
     };
     let mut columns = args.positional.iter().zip(1..).map(start).collect::<Result<Vec<_>>>()?;
@@ -52,7 +52,7 @@ pub(super) fn zip(_: &mut Thread, args: Args<'_>) -> Result<Value> {
 
 fn key_function(key: Option<&Value>) -> Result<Option<&Value>> {
     match key {
-        Some(key) if !key.is_callable() => Err(key.mismatch("callable").context("for parameter key")),
+        Some(key) if !key.is_callable() => Err(key.mismatch("callable").context("the argument `key`")),
         _ => Ok(key),
     }
 }
@@ -67,7 +67,7 @@ pub(super) fn extreme(thread: &mut Thread, args: Args<'_>, beyond: Ordering) -> 
     let [key] = args.keywords(["key"])?;
     let key = key_function(key)?;
     let items = match args.positional {
-        [] => bail!("requires at least one positional argument"),
+        [] => bail!("give it a list, or several values"),
         [only] => only.iterate()?,
         several => Value::tuple(several.to_vec()).iterate()?,
     };
@@ -80,7 +80,7 @@ pub(super) fn extreme(thread: &mut Thread, args: Args<'_>, beyond: Ordering) -> 
             _ => best = Some((rank, item)),
         }
     }
-    best.map(|(_, item)| item).ok_or_else(|| Error::new("argument is an empty sequence"))
+    best.map(|(_, item)| item).ok_or_else(|| Error::new("there are no items to choose from"))
 }
 
 pub(super) fn sorted(thread: &mut Thread, args: Args<'_>) -> Result<Value> {

@@ -43,7 +43,7 @@ pub(super) fn strip(text: &Str, args: Args<'_>, ends: &[End]) -> Result<Value> {
 
 fn separator(separator: &Value) -> Result<&Str> {
     match separator.expect_str()? {
-        separator if separator.is_empty() => bail!("empty separator"),
+        separator if separator.is_empty() => bail!("cannot split at an empty string"),
         separator => Ok(separator),
     }
 }

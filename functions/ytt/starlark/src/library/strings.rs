@@ -88,7 +88,7 @@ fn is_title(text: &Str, args: Args<'_>) -> Result<Value> {
 }
 
 fn not_found() -> Error {
-    Error::new("substring not found")
+    Error::new("the string does not contain that text")
 }
 
 fn find(text: &Str, args: Args<'_>, from: End) -> Result<Option<Value>> {
@@ -133,7 +133,7 @@ fn has_affix(text: &Str, args: Args<'_>, test: fn(&[u8], &[u8]) -> bool) -> Resu
     let ([affixes], [start, end]) = args.by_position()?;
     let text = &text[ops::span(text.len(), start, end)?];
     for affix in if let Value::Tuple(items) = affixes { items } else { std::slice::from_ref(affixes) } {
-        let affix = affix.expect_str().map_err(|_| affix.mismatch("string or tuple of string"))?;
+        let affix = affix.expect_str().map_err(|_| affix.mismatch("a string or a tuple of them"))?;
         limits::work(1).and_then(|()| limits::scan(affix.len()))?;
         if test(text, affix) {
             return Ok(true.into());
@@ -145,7 +145,9 @@ fn has_affix(text: &Str, args: Args<'_>, test: fn(&[u8], &[u8]) -> bool) -> Resu
 fn join(separator: &Str, args: Args<'_>) -> Result<Value> {
     let mut out = Buffer::default();
     for (at, item) in iterable(args.only()?)?.enumerate() {
-        let Value::Str(item) = item else { bail!("in list, want string, got {}", item.type_name()) };
+        let Value::Str(item) = item else {
+            bail!("item {at} is of type {}, and only strings can be joined", item.type_name())
+        };
         if at > 0 {
             out.push(separator)?;
         }

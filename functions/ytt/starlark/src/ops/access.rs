@@ -21,6 +21,7 @@ impl Value {
     }
 }
 
+/// The error is in ytt's words, which templates print after `assert.try_to`.
 pub(crate) fn attribute(object: &Value, name: &str) -> Result<Value> {
     object.attr(name)?.ok_or_else(|| {
         Error::new(format!("{} has no .{name} field or method", object.type_name())).suggest(name, object.attr_names())
@@ -30,7 +31,7 @@ pub(crate) fn attribute(object: &Value, name: &str) -> Result<Value> {
 pub(crate) fn set_attribute(object: &Value, name: &str, value: Value) -> Result<()> {
     match object {
         Value::Object(object) => object.set_attr(name, value),
-        _ => bail!("can't assign to .{name} field of {}", object.type_name()),
+        _ => bail!("`.{name}` cannot be set on a value of type {}", object.type_name()),
     }
 }
 
@@ -39,8 +40,8 @@ pub(crate) fn position(kind: &str, length: usize, index: &Value) -> Result<usize
     let index = index.expect_i32().map_err(|error| error.context(format_args!("{kind} index")))?;
     match usize::try_from(from_end(index, length)) {
         Ok(at) if at < length => Ok(at),
-        _ if length == 0 => bail!("index {index} out of range: empty {kind}"),
-        _ => bail!("{kind} index {index} out of range [-{length}:{}]", length - 1),
+        _ if length == 0 => bail!("the {kind} is empty, so it has no index {index}"),
+        _ => bail!("the {kind} has no index {index}; its length is {length}"),
     }
 }
 
@@ -55,9 +56,9 @@ pub(crate) fn index(object: &Value, key: &Value) -> Result<Value> {
         Value::Tuple(items) => return position("tuple", items.len(), key).map(|at| items[at].clone()),
         Value::Dict(dict) => dict.get(key)?,
         Value::Object(object) => object.get(key)?,
-        _ => bail!("unhandled index operation {}[{}]", object.type_name(), key.type_name()),
+        _ => bail!("a value of type {} cannot be indexed", object.type_name()),
     };
-    found.ok_or_else(|| Error::new(format!("key {} not in {}", key.brief(), object.type_name())))
+    found.ok_or_else(|| Error::new(format!("the {} has no key {}", object.type_name(), key.brief())))
 }
 
 pub(crate) fn set_index(object: &Value, key: &Value, value: Value) -> Result<()> {
@@ -65,13 +66,13 @@ pub(crate) fn set_index(object: &Value, key: &Value, value: Value) -> Result<()>
         Value::List(list) => list.set(position("list", list.len(), key)?, value),
         Value::Dict(dict) => dict.insert(key.clone(), value).map(drop),
         Value::Object(object) => object.set(key, value),
-        _ => bail!("{} value does not support item assignment", object.type_name()),
+        _ => bail!("`[...]` cannot be set on a value of type {}", object.type_name()),
     }
 }
 
 fn bound(which: &str, index: Option<&Value>, length: usize) -> Result<Option<i64>> {
     let index = index.filter(|index| !index.is_none()).map(Value::expect_i32).transpose();
-    Ok(index.map_err(|error| error.context(format_args!("invalid {which} index")))?.map(|at| from_end(at, length)))
+    Ok(index.map_err(|error| error.context(format_args!("the {which} of the slice")))?.map(|at| from_end(at, length)))
 }
 
 /// The positions that `[start:end]` covers in a sequence of `length`.
@@ -83,8 +84,8 @@ pub(crate) fn span(length: usize, start: Option<&Value>, end: Option<&Value>) ->
 
 pub(crate) fn slice(object: &Value, start: &Value, end: &Value, step: &Value) -> Result<Value> {
     let positions = |length: usize| match if step.is_none() { Ok(1) } else { step.expect_i32() } {
-        Err(_) => bail!("got {} for slice step, want int", step.type_name()),
-        Ok(0) => bail!("zero is not a valid slice step"),
+        Err(_) => bail!("the step of a slice must be a 32-bit int, but is of type {}", step.type_name()),
+        Ok(0) => bail!("a slice cannot have a step of 0"),
         Ok(step @ 1..) => {
             span(length, Some(start), Some(end)).map(|span| Range::new(span.start as i64, span.end as i64, step))
         }
@@ -102,7 +103,7 @@ pub(crate) fn slice(object: &Value, start: &Value, end: &Value, step: &Value) ->
         Value::Tuple(items) => positions(items.len())?.pick(items).map(Value::tuple),
         _ => match object.downcast::<Range>() {
             Some(range) => range.slice(positions(range.count())?).map(Value::object),
-            None => bail!("invalid slice operand {}", object.type_name()),
+            None => bail!("a value of type {} cannot be sliced", object.type_name()),
         },
     }
 }

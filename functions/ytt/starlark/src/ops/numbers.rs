@@ -36,17 +36,17 @@ pub(super) fn apply(operator: BinaryOp, left: &Value, right: &Value) -> Result<O
         BinaryOp::Add => a + b,
         BinaryOp::Subtract => a - b,
         BinaryOp::Multiply => a * b,
-        BinaryOp::Modulo if b.is_zero() => bail!("integer modulo by zero"),
+        BinaryOp::Modulo if b.is_zero() => bail!("cannot divide by zero"),
         BinaryOp::Modulo => floored_remainder(&a, &b),
-        BinaryOp::Divide | BinaryOp::FloorDivide if b.is_zero() => bail!("floored division by zero"),
+        BinaryOp::Divide | BinaryOp::FloorDivide if b.is_zero() => bail!("cannot divide by zero"),
         BinaryOp::Divide | BinaryOp::FloorDivide => (&a - floored_remainder(&a, &b)) / b,
         BinaryOp::And => a & b,
         BinaryOp::Or => a | b,
         BinaryOp::Xor => a ^ b,
         BinaryOp::ShiftLeft | BinaryOp::ShiftRight => match right.expect_i32()? {
-            count @ ..0 => bail!("negative shift count: {count}"),
+            count @ ..0 => bail!("cannot shift by {count} bits; the least is 0"),
             count if operator == BinaryOp::ShiftRight => a >> count,
-            count @ 512.. => bail!("shift count too large: {count}"),
+            count @ 512.. => bail!("cannot shift left by {count} bits; the most is 511"),
             count => a << count,
         },
     };
@@ -65,11 +65,11 @@ fn floats(operator: BinaryOp, a: f64, b: f64) -> Result<Option<f64>> {
         BinaryOp::Add => a + b,
         BinaryOp::Subtract => a - b,
         BinaryOp::Multiply => a * b,
-        BinaryOp::Divide if b == 0.0 => bail!("real division by zero"),
+        BinaryOp::Divide if b == 0.0 => bail!("cannot divide by zero"),
         BinaryOp::Divide => a / b,
-        BinaryOp::FloorDivide if b == 0.0 => bail!("floored division by zero"),
+        BinaryOp::FloorDivide if b == 0.0 => bail!("cannot divide by zero"),
         BinaryOp::FloorDivide => (a / b).floor(),
-        BinaryOp::Modulo if b == 0.0 => bail!("float modulo by zero"),
+        BinaryOp::Modulo if b == 0.0 => bail!("cannot divide by zero"),
         // Unlike that of integers, this remainder has the sign of the dividend.
         BinaryOp::Modulo => a % b,
         _ => return Ok(None),
@@ -82,8 +82,8 @@ pub(crate) fn truncate(number: &Value) -> Result<Value> {
         Value::Int(_) | Value::WideInt(_) => Ok(number.clone()),
         Value::Float(float) => match BigInt::from_f64(*float) {
             Some(int) => Ok(int.into()),
-            None => bail!("cannot convert float {} to integer", if float.is_nan() { "NaN" } else { "infinity" }),
+            None => bail!("{} has no whole part", number.brief()),
         },
-        _ => bail!("cannot convert {} to int", number.type_name()),
+        _ => Err(number.mismatch("a number")),
     }
 }

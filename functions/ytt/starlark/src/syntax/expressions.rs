@@ -51,7 +51,7 @@ impl Parser<'_> {
         let (line, mut items) = (first.line, vec![first]);
         while self.eat(",")? {
             if self.at_line_end() || self.at("=") {
-                return Err(self.error("unparenthesized tuple with trailing comma"));
+                return Err(self.error("a tuple that ends in a comma needs parentheses"));
             }
             items.push(self.expression()?);
         }
@@ -69,7 +69,7 @@ impl Parser<'_> {
         }
         let condition = self.operators(0)?;
         if !self.at("else") {
-            return Err(self.error("conditional expression without else clause"));
+            return Err(self.error("`a if condition` must go on with `else b`"));
         }
         self.advance()?;
         let otherwise = self.nested(Self::expression)?;
@@ -210,7 +210,7 @@ impl Parser<'_> {
             } else if self.eat("if")? {
                 Clause::If(self.condition()?)
             } else {
-                return Err(self.unexpected(&format!("'{close}', for, or if")));
+                return Err(self.unexpected(&format!("`{close}`, `for` or `if`")));
             });
         }
         Ok(ExprKind::Comprehension(Box::new(Comprehension { key, value, clauses })))
@@ -246,7 +246,7 @@ impl Parser<'_> {
                 let value = self.expression()?;
                 match name.filter(|_| self.at("=") && matches!(value.kind, ExprKind::Variable(_))) {
                     Some(name) if !names.insert(name) => {
-                        return Err(self.error(format!("keyword argument {name} repeated")));
+                        return Err(self.error(format!("the argument `{name}` is given twice")));
                     }
                     Some(name) => {
                         self.advance()?;
@@ -255,7 +255,7 @@ impl Parser<'_> {
                     None if arguments.named.is_empty() && arguments.spread.is_none() => {
                         arguments.positional.push(value)
                     }
-                    None => return Err(self.error("positional argument may not follow named arguments or *args")),
+                    None => return Err(self.error("put arguments without a name before named ones and `*args`")),
                 }
             }
             more = self.eat(",")? && (arguments.spread.is_some() || !self.at(")"));

@@ -22,13 +22,13 @@ pub(super) enum Token<'a> {
 impl fmt::Display for Token<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Name(name) => write!(out, "identifier `{name}`"),
-            Self::Symbol(symbol) => write!(out, "'{symbol}'"),
+            Self::Name(name) => write!(out, "the name `{name}`"),
+            Self::Symbol(symbol) => write!(out, "`{symbol}`"),
             Self::Literal(Constant::Str(_)) => out.write_str("a string"),
             Self::Literal(_) => out.write_str("a number"),
             Self::Instruction(_) => out.write_str("template content"),
-            Self::Newline => out.write_str("newline"),
-            Self::EndOfFile => out.write_str("end of file"),
+            Self::Newline => out.write_str("the end of the line"),
+            Self::EndOfFile => out.write_str("the end of the code"),
         }
     }
 }
@@ -136,7 +136,7 @@ impl<'a> Lexer<'a> {
             [b'=' | b'<' | b'>' | b'!' | b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^', b'=', ..] => 2,
             [b'=' | b'<' | b'>' | b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^', ..] => 1,
             [b'.' | b',' | b':' | b';' | b'~', ..] => 1,
-            [b'\\', ..] => return Err("stray backslash in program".into()),
+            [b'\\', ..] => return Err("outside a string, a backslash can only end a line".into()),
             _ => return word(rest),
         };
         Ok((Token::Symbol(&rest[..length]), length))
@@ -150,7 +150,7 @@ impl<'a> Lexer<'a> {
 fn word(text: &str) -> Result<(Token<'_>, usize), String> {
     let length = text.find(|c: char| c != '_' && !c.is_ascii_digit() && !is_letter(c)).unwrap_or(text.len());
     match &text[..length] {
-        "" => Err(format!("unexpected input character {:?}", text.chars().next().unwrap_or_default())),
+        "" => Err(format!("{:?} has no meaning outside a string", text.chars().next().unwrap_or_default())),
         word if is_keyword(word) => Ok((Token::Symbol(word), length)),
         word => Ok((Token::Name(word), length)),
     }

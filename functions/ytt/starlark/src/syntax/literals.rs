@@ -21,8 +21,8 @@ pub(super) fn string(text: &[u8]) -> Read {
             return Ok((Constant::Str(value.into()), text.len() - after.len()));
         }
         let length = match rest {
-            [] | [b'\\'] => return Err("unexpected EOF in string".into()),
-            [b'\n' | b'\r', ..] if !triple => return Err("unexpected newline in string".into()),
+            [] | [b'\\'] => return Err("the string is never closed".into()),
+            [b'\n' | b'\r', ..] if !triple => return Err("the string is not closed on its line".into()),
             [b'\\', next, ..] if raw => {
                 value.extend([b'\\', *next]);
                 2
@@ -49,7 +49,7 @@ fn escape(text: &[u8], value: &mut Vec<u8>) -> Result<usize, String> {
         b'0'..=b'7' => digits(text, 3, 8),
         b'x' => match digits(&text[1..], 2, 16) {
             (code, 2) => (code, 3),
-            _ => return Err(r"invalid escape sequence: \x needs two hexadecimal digits".into()),
+            _ => return Err(r"`\x` needs two hexadecimal digits".into()),
         },
         letter => match b"abtnvfr".iter().position(|&known| known == letter) {
             Some(at) => (7 + at as u32, 1),
@@ -57,7 +57,7 @@ fn escape(text: &[u8], value: &mut Vec<u8>) -> Result<usize, String> {
             None => (b'\\'.into(), 0),
         },
     };
-    value.push(u8::try_from(code).map_err(|_| format!(r"invalid escape sequence \{code:o}"))?);
+    value.push(u8::try_from(code).map_err(|_| format!(r"`\{code:o}` is more than a byte; the most is `\377`"))?);
     Ok(length)
 }
 
@@ -85,7 +85,7 @@ pub(super) fn number(text: &str, int_bits: u64) -> Read {
     let literal = &text[..end];
     if end > whole {
         let float = literal.parse().ok().filter(|float: &f64| float.is_finite());
-        return Ok((Constant::Float(float.ok_or("invalid float literal")?), end));
+        return Ok((Constant::Float(float.ok_or("this float is malformed or too large")?), end));
     }
     if literal.starts_with('0') && literal.bytes().any(|digit| digit != b'0') {
         return Err("an int literal cannot start with 0; write an octal number as 0o644".into());
@@ -100,6 +100,6 @@ fn integer(digits: &str, radix: u32, int_bits: u64) -> Result<Constant, String> 
     if digits.len() as u64 * u64::from(radix.ilog2()) > int_bits {
         return Err(format!("integer exceeds the limit of {int_bits} bits"));
     }
-    let int = BigInt::parse_bytes(digits.as_bytes(), radix).ok_or("invalid int literal")?;
+    let int = BigInt::parse_bytes(digits.as_bytes(), radix).ok_or("this integer has wrong or missing digits")?;
     Ok(int.to_i64().map_or_else(|| Constant::WideInt(Box::new(int)), Constant::Int))
 }

@@ -15,7 +15,7 @@ pub(crate) fn parse(source: &Source, limits: &Limits) -> Result<Block> {
     let block = parser.statements()?;
     match parser.token {
         Token::EndOfFile => Ok(block),
-        Token::Symbol("end") => Err(parser.error("unexpected end").with_help("no block is open here")),
+        Token::Symbol("end") => Err(parser.error("this `end` closes nothing").with_help("no block is open here")),
         _ => Err(parser.error(format!("unexpected {}", parser.token)).with_help("no `if` block is open here")),
     }
 }
@@ -69,13 +69,13 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn expect(&mut self, symbol: &str) -> Result<()> {
-        if self.eat(symbol)? { Ok(()) } else { Err(self.unexpected(&format!("'{symbol}'"))) }
+        if self.eat(symbol)? { Ok(()) } else { Err(self.unexpected(&format!("`{symbol}`"))) }
     }
 
     pub(super) fn name(&mut self) -> Result<&'a str> {
         match self.token {
             Token::Name(name) => self.advance().map(|_| name),
-            _ => Err(self.unexpected("an identifier")),
+            _ => Err(self.unexpected("a name")),
         }
     }
 
@@ -106,8 +106,8 @@ impl<'a> Parser<'a> {
 
     #[cold]
     pub(super) fn unexpected(&self, wanted: &str) -> Error {
-        let error = self.error(format!("got {}, want {wanted}", self.token));
-        let reserved = |word| self.error(format!("use of reserved keyword '{word}' is not allowed"));
+        let error = self.error(format!("expected {wanted}, found {}", self.token));
+        let reserved = |word| self.error(format!("`{word}` is a reserved word"));
         match (&self.token, self.lexer.open_bracket()) {
             (Token::Symbol("pass"), _) => reserved("pass").with_help("a block may be empty"),
             (Token::Symbol("is"), _) => reserved("is").with_help("compare with `==` or `!=`"),
@@ -116,7 +116,7 @@ impl<'a> Parser<'a> {
             (Token::Symbol("&"), _) => error.with_help("write `and` for `&&`"),
             (Token::Symbol("|"), _) => error.with_help("write `or` for `||`"),
             (Token::Symbol("**"), _) => error.with_help("there is no power operator; see `math.pow`"),
-            (Token::Newline, _) if wanted == "':'" => error.with_help("end `if`, `for` and `def` lines with a colon"),
+            (Token::Newline, _) if wanted == "`:`" => error.with_help("end `if`, `for` and `def` lines with a colon"),
             (Token::EndOfFile | Token::Instruction(_), Some(line)) => {
                 error.with_help(format!("a bracket from line {line} is still open"))
             }

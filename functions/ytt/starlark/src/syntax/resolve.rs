@@ -145,7 +145,7 @@ impl Resolver<'_> {
     }
 
     fn undefined(&self, name: &str, line: u32) -> Error {
-        let error = Error::syntax(line, format!("undefined: {name}"));
+        let error = Error::syntax(line, format!("`{name}` is not defined"));
         match name {
             _ if self.globals.contains_key(name) => error.with_help("it is only assigned further down"),
             "null" | "nil" => error.with_help("did you mean `None`?"),
@@ -193,7 +193,7 @@ impl Resolver<'_> {
             }
             StatementKind::While(condition, body) => self.expr(condition).and_then(|()| self.loop_body(body)),
             StatementKind::Break | StatementKind::Continue if self.scope().loops == 0 => {
-                Err(Error::syntax(statement.line, "break or continue not in a loop"))
+                Err(Error::syntax(statement.line, "`break` and `continue` work only inside `for` or `while`"))
             }
             StatementKind::Load(_, names) => {
                 names.iter_mut().for_each(|(variable, _)| self.bind(variable, true));
@@ -285,7 +285,7 @@ impl Resolver<'_> {
         let Signature { parameters, rest, rest_named, .. } = &code.signature;
         for name in parameters.iter().map(|parameter| &parameter.name).chain(rest).chain(rest_named) {
             if !scope.declare(name) {
-                return Err(Error::syntax(line, format!("duplicate parameter: {name}")));
+                return Err(Error::syntax(line, format!("two parameters are called `{name}`")));
             }
         }
         assigned_names(&code.body, &mut |name, _| _ = scope.declare(name));

@@ -120,7 +120,7 @@ impl Parser<'_> {
                 if default.is_some() {
                     defaults.push(self.expression()?);
                 } else if !starred && !defaults.is_empty() {
-                    return Err(self.error("required parameter may not follow optional"));
+                    return Err(self.error("put parameters without a default before those with one"));
                 }
                 signature.parameters.push(Parameter { name, default });
                 signature.positional += usize::from(!starred);
@@ -128,7 +128,7 @@ impl Parser<'_> {
             more = self.eat(",")? && (starred || !self.at(")"));
         }
         if starred && signature.rest.is_none() && signature.positional == signature.parameters.len() {
-            return Err(self.error("bare * must be followed by keyword-only parameters"));
+            return Err(self.error("a lone `*` needs a parameter after it"));
         }
         Ok((signature, defaults))
     }
@@ -150,7 +150,7 @@ impl Parser<'_> {
             if self.at_line_end() {
                 return self.advance().map(drop);
             } else if !more {
-                return Err(self.unexpected("newline"));
+                return Err(self.unexpected("the end of the line"));
             }
         }
     }
@@ -166,8 +166,8 @@ impl Parser<'_> {
             Token::Symbol("break") => self.advance().map(|_| StatementKind::Break)?,
             Token::Symbol("continue") => self.advance().map(|_| StatementKind::Continue)?,
             Token::Symbol("return" | "load") if self.at("return") != self.context.is_some() => {
-                let place = if self.context.is_some() { "within" } else { "not within" };
-                return Err(self.error(format!("{} statement {place} a function", self.token)));
+                let place = if self.context.is_some() { "inside" } else { "outside" };
+                return Err(self.error(format!("{} cannot be used {place} a function", self.token)));
             }
             Token::Symbol("return") => {
                 self.advance()?;
@@ -192,7 +192,9 @@ impl Parser<'_> {
             Some((_, Some((Operator::Binary(operator), _)))) => {
                 self.advance()?;
                 match target(left)? {
-                    Target::Unpack(_) => return Err(self.error("can't unpack in an augmented assignment")),
+                    Target::Unpack(_) => {
+                        return Err(self.error("an operator such as `+=` changes one variable, not several"));
+                    }
                     target => StatementKind::Update(target, operator, self.expressions()?),
                 }
             }
@@ -213,14 +215,14 @@ impl Parser<'_> {
             }
             let name = self.quoted("a name in quotes")?;
             if name.is_empty() {
-                return Err(self.error("load: empty identifier"));
+                return Err(self.error("the name to load is empty"));
             } else if name.starts_with('_') {
-                return Err(self.error(format!("load: names with leading underscores are not exported: {name}")));
+                return Err(self.error(format!("`{name}` starts with `_`, so it is private to its module")));
             }
             names.push((Variable::new(alias.unwrap_or(&name)), name));
         }
         if names.is_empty() && self.at(")") {
-            return Err(self.error("load statement must import at least 1 symbol"));
+            return Err(self.error("`load` needs a name to load after the module"));
         }
         self.expect(")").map(|()| StatementKind::Load(module, names))
     }
@@ -240,6 +242,6 @@ fn target(expr: Expr) -> Result<Target> {
         ExprKind::List(items) | ExprKind::Tuple(items) if !items.is_empty() => {
             Target::Unpack(items.into_iter().map(target).collect::<Result<_>>()?)
         }
-        _ => return Err(Error::syntax(expr.line, "can't assign to this expression")),
+        _ => return Err(Error::syntax(expr.line, "only a variable, a field or an item can be given a value")),
     })
 }

@@ -89,7 +89,7 @@ fn order(left: &Value, operator: &str, right: &Value, depth: usize) -> Result<Op
         (Int(_) | WideInt(_) | Float(_), Int(_) | WideInt(_) | Float(_)) => return order_numbers(left, right),
         (List(a), List(b)) => return sequences(&a.items(), &b.items()),
         (Tuple(a), Tuple(b)) => return sequences(a, b),
-        _ => bail!("{} {operator} {} not implemented", left.type_name(), right.type_name()),
+        _ => bail!("`{operator}` cannot compare {} with {}", left.type_name(), right.type_name()),
     }))
 }
 
@@ -135,6 +135,6 @@ fn hash(value: &Value, depth: usize) -> Result<u64> {
         Value::Function(function) => HASHER.hash_one(function.id()),
         Value::Builtin(builtin) => HASHER.hash_one(builtin.name),
         Value::Object(object) if object.is_hashable() => HASHER.hash_one(object.id()),
-        _ => bail!("unhashable type: {}", value.type_name()),
+        _ => bail!("a value of type {} cannot be a key of a dict or an item of a set", value.type_name()),
     })
 }

@@ -9,8 +9,6 @@ use indexmap::{Equivalent, IndexMap};
 use super::guard::Guarded;
 use crate::{Result, Value, heap, limits};
 
-const KIND: &str = "hash table";
-
 /// A value with its hash, which is computed beforehand because that can fail.
 pub(super) struct Key<V = Value>(u64, V);
 
@@ -89,7 +87,7 @@ impl Dict {
         self.0.admit(&key);
         self.0.admit(&value);
         let key = Key(key.hash()?, key);
-        let mut entries = self.0.open("insert into", KIND)?;
+        let mut entries = self.0.open("dict")?;
         let previous = entries.insert(key, value);
         if previous.is_none() {
             self.account(entries.capacity());
@@ -100,14 +98,14 @@ impl Dict {
 
     pub(crate) fn remove(&self, key: &Value) -> Result<Option<Value>> {
         let key = Key(key.hash()?, key);
-        let mut entries = self.0.open("delete from", KIND)?;
+        let mut entries = self.0.open("dict")?;
         let Some((at, _, value)) = entries.shift_remove_full(&key) else { return Ok(None) };
         limits::work((entries.len() - at) / 3)?;
         Ok(Some(value))
     }
 
     pub(crate) fn clear(&self) -> Result<()> {
-        *self.0.open("clear", KIND)? = IndexMap::default();
+        *self.0.open("dict")? = IndexMap::default();
         self.account(0);
         Ok(())
     }

@@ -21,14 +21,14 @@ pub(super) struct Guarded<T: Default + 'static> {
 }
 
 impl<T: Default + 'static> Guarded<T> {
-    /// Opens the contents to do `action` on them.
+    /// Opens the contents to change them.
     #[inline]
-    pub(super) fn open(&self, action: &str, kind: &str) -> Result<RefMut<'_, T>> {
+    pub(super) fn open(&self, kind: &str) -> Result<RefMut<'_, T>> {
         self.origin.note_change();
         match self.contents.try_borrow_mut() {
-            _ if self.frozen.get() => bail!("cannot {action} frozen {kind}"),
+            _ if self.frozen.get() => bail!("this {kind} is frozen, and cannot be changed"),
             Ok(contents) if self.loops.get() == 0 => Ok(contents),
-            _ => bail!("cannot {action} {kind} during iteration"),
+            _ => bail!("this {kind} cannot be changed while a loop goes over it"),
         }
     }
 

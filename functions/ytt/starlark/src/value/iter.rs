@@ -101,7 +101,7 @@ impl Value {
     pub fn iterate(&self) -> Result<Iter> {
         match self.try_iterate()? {
             Some(items) => Ok(items),
-            None => bail!("{} value is not iterable", self.type_name()),
+            None => bail!("cannot loop over a value of type {}", self.type_name()),
         }
     }
 }

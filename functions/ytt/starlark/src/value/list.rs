@@ -47,39 +47,39 @@ impl List {
     /// Adds an item at the end.
     pub fn push(&self, value: Value) -> Result<()> {
         self.0.admit(&value);
-        self.edit("append to", 1, |items| items.push(value))
+        self.edit(1, |items| items.push(value))
     }
 
     pub(crate) fn insert(&self, at: usize, value: Value) -> Result<()> {
         limits::scan(self.len().saturating_sub(at) * size_of::<Value>() / 8)?;
         self.0.admit(&value);
-        self.edit("insert into", 1, |items| items.insert(at.min(items.len()), value))
+        self.edit(1, |items| items.insert(at.min(items.len()), value))
     }
 
-    pub(crate) fn extend(&self, action: &str, values: Vec<Value>) -> Result<()> {
+    pub(crate) fn extend(&self, values: Vec<Value>) -> Result<()> {
         values.iter().for_each(|value| self.0.admit(value));
-        self.edit(action, values.len(), |items| items.extend(values))
+        self.edit(values.len(), |items| items.extend(values))
     }
 
     /// Replaces the item at `at`, which must exist.
     pub(crate) fn set(&self, at: usize, value: Value) -> Result<()> {
         self.0.admit(&value);
-        self.edit("assign to element of", 0, |items| items[at] = value)
+        self.edit(0, |items| items[at] = value)
     }
 
     /// Takes out the item at `at`, which must exist.
-    pub(crate) fn remove(&self, action: &str, at: usize) -> Result<Value> {
+    pub(crate) fn remove(&self, at: usize) -> Result<Value> {
         limits::scan((self.len() - at) * size_of::<Value>() / 8)?;
-        self.edit(action, 0, |items| items.remove(at))
+        self.edit(0, |items| items.remove(at))
     }
 
     pub(crate) fn clear(&self) -> Result<()> {
-        self.edit("clear", 0, |items| *items = Vec::new())
+        self.edit(0, |items| *items = Vec::new())
     }
 
     #[inline]
-    fn edit<T>(&self, action: &str, growth: usize, change: impl FnOnce(&mut Vec<Value>) -> T) -> Result<T> {
-        let mut items = self.0.open(action, "list")?;
+    fn edit<T>(&self, growth: usize, change: impl FnOnce(&mut Vec<Value>) -> T) -> Result<T> {
+        let mut items = self.0.open("list")?;
         if growth > 0 {
             limits::check_items(items.len() + growth)?;
         }

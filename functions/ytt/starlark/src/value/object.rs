@@ -88,7 +88,7 @@ pub trait Object: Any {
 
     /// `self.name = value`.
     fn set_attr(&self, name: &str, value: Value) -> Result<()> {
-        bail!("can't assign to .{name} field of {}", self.type_name())
+        bail!("`.{name}` cannot be set on a value of type {}", self.type_name())
     }
 
     /// Whether [`Object::get`] is defined, which also makes `key in self` work.
@@ -98,12 +98,12 @@ pub trait Object: Any {
 
     /// `self[key]`, or `None` if there is no such key.
     fn get(&self, key: &Value) -> Result<Option<Value>> {
-        bail!("unhandled index operation {}[{}]", self.type_name(), key.type_name())
+        bail!("a value of type {} cannot be indexed by {}", self.type_name(), key.type_name())
     }
 
     /// `self[key] = value`.
     fn set(&self, key: &Value, value: Value) -> Result<()> {
-        bail!("{} value does not support item assignment", self.type_name())
+        bail!("`[...]` cannot be set on a value of type {}", self.type_name())
     }
 
     /// The keys and values of a mapping, for `dict(self)` and `f(**self)`.
@@ -128,7 +128,7 @@ pub trait Object: Any {
 
     /// `self(args)`.
     fn call(&self, thread: &mut Thread, args: Args<'_>) -> Result<Value> {
-        bail!("invalid call of non-function ({})", self.type_name())
+        bail!("a value of type {} cannot be called", self.type_name())
     }
 }
 

@@ -7,7 +7,7 @@ use crate::run;
 #[test]
 fn an_error_has_the_call_stack() {
     let error = run("def inner(n):\n  return (1 +\n    1 // n)\nend\nouter = lambda: max([0], key=inner)\n\nouter()");
-    let expected = "floored division by zero
+    let expected = "cannot divide by zero
   --> test.star:3 in inner
   --> test.star:5 in lambda
   --> test.star:7";

@@ -147,21 +147,21 @@ fn loaded_values_are_frozen_and_not_passed_on() {
     let (frozen, changed) = run("load('library', 'add')\nadd()");
     assert_eq!(
         frozen.unwrap_err().to_string(),
-        "append: cannot append to frozen list\n  --> library:3 in add\n  --> main:2"
+        "append: this list is frozen, and cannot be changed\n  --> library:3 in add\n  --> main:2"
     );
     assert!(changed);
     assert!(!run("result = []\nload('library', 'items')\nresult.append(1)").1);
 
     let message = |code| run(code).0.unwrap_err().message().to_owned();
-    assert_eq!(message("load('library', 'tools')"), "load: name tools not found in module library");
-    assert_eq!(message("load('other', 'x')"), "cannot load other: no such module");
+    assert_eq!(message("load('library', 'tools')"), "library does not define `tools`");
+    assert_eq!(message("load('other', 'x')"), "loading other: no such module");
 }
 
 #[test]
 fn natives_call_back_and_reach_the_state() {
     let run = |expression| run(&format!("load('native', 'tools')\nresult = {expression}")).0;
     assert_eq!(run("tools.twice(lambda n: n * 3, start=1), tools.tenant()").unwrap(), r#"(9, "blue")"#);
-    assert_eq!(run("tools.twice()").unwrap_err().message(), "tools.twice: missing argument for function");
+    assert_eq!(run("tools.twice()").unwrap_err().message(), "tools.twice: the argument `function` is required");
 }
 
 #[test]

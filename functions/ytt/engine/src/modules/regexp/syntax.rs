@@ -14,7 +14,7 @@ pub fn translate(pattern: &str) -> Result<(String, Vec<String>)> {
     while !translator.rest.is_empty() {
         let repeats = translator.repeat()?;
         if repeats && after_repeat {
-            return Err("invalid nested repetition operator".into());
+            return Err("one repetition directly follows another".into());
         } else if !repeats {
             translator.item()?;
         }
@@ -101,7 +101,13 @@ impl<'a> Translator<'a> {
             return self.flags();
         }
         let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let name = if named { self.until(">").filter(is_name).ok_or("invalid named capture")? } else { "" };
+        let name = if named {
+            self.until(">")
+                .filter(is_name)
+                .ok_or("a group's name must be letters, digits or `_`, between `<` and `>`")?
+        } else {
+            ""
+        };
         self.groups.push(name.into());
         self.out.push('(');
         Ok(())
@@ -109,7 +115,7 @@ impl<'a> Translator<'a> {
 
     /// What follows `(?`. Go lets a flag repeat, or none be given.
     fn flags(&mut self) -> Result<()> {
-        let unsupported = || "invalid or unsupported Perl syntax: there is no lookaround, and flags are i, m, s and U";
+        let unsupported = || "this `(?` is not understood: there is no lookaround, and flags are i, m, s and U";
         let flags = self.take(self.rest.find(|c| !"imsU-".contains(c)).ok_or_else(unsupported)?);
         let (on, off) = flags.split_once('-').unwrap_or((flags, ""));
         let end = self.next().filter(|end| ":)".contains(*end) && !off.contains('-') && !flags.ends_with('-'));
@@ -142,7 +148,7 @@ impl<'a> Translator<'a> {
     }
 
     fn class_char(&mut self) -> Result<()> {
-        let c = match self.next().ok_or("missing closing ]")? {
+        let c = match self.next().ok_or("a `[` is never closed")? {
             '\\' => self.escape()?,
             c => c,
         };
@@ -156,7 +162,7 @@ impl<'a> Translator<'a> {
             return Ok(false);
         };
         if !NAMES.split(' ').any(|known| known == name.strip_prefix('^').unwrap_or(name)) {
-            return Err(format!("invalid character class [:{name}:]"));
+            return Err(format!("there is no class `[:{name}:]`"));
         }
         self.rest = rest;
         self.out.push_str(&format!("[:{name}:]"));
@@ -177,7 +183,7 @@ impl<'a> Translator<'a> {
         let (mut negated, mut members) = (letter.is_ascii_uppercase(), members.to_owned());
         if members.is_empty() {
             let name = if self.eat("{") { self.until("}").map(String::from) } else { self.next().map(String::from) };
-            let name = name.filter(|name| !name.contains(['=', ':'])).ok_or("invalid character class range")?;
+            let name = name.filter(|name| !name.contains(['=', ':'])).ok_or("no Unicode class has that name")?;
             negated ^= name.starts_with('^');
             members = format!(r"\p{{{}}}", name.strip_prefix('^').unwrap_or(&name));
         }
@@ -190,16 +196,16 @@ impl<'a> Translator<'a> {
         let octal = self.rest.bytes().take(3).take_while(|digit| (b'0'..=b'7').contains(digit)).count();
         // A lone digit would be a back reference.
         if octal > 1 || self.rest.starts_with('0') {
-            return character(self.take(octal), 8).ok_or_else(|| "invalid escape sequence".into());
+            return character(self.take(octal), 8).ok_or_else(|| "an octal escape is malformed".into());
         }
-        let letter = self.next().ok_or("trailing backslash at end of expression")?;
+        let letter = self.next().ok_or("it ends in a lone backslash")?;
         let c = match letter {
             'x' if self.eat("{") => self.until("}").and_then(|digits| character(digits, 16)),
             'x' => self.rest.is_char_boundary(2).then(|| self.take(2)).and_then(|digits| character(digits, 16)),
             _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() => Some(letter),
             _ => "afnrtv".chars().zip("\x07\x0c\n\r\t\x0b".chars()).find(|(known, _)| *known == letter).map(|it| it.1),
         };
-        c.ok_or_else(|| format!(r"invalid escape sequence: `\{letter}`"))
+        c.ok_or_else(|| format!(r"the escape `\{letter}` is unknown or malformed"))
     }
 }
 
@@ -218,7 +224,7 @@ fn counted_repeat(text: &str) -> Result<usize> {
     }
     let too_many = |count: &str| !count.is_empty() && count.parse().unwrap_or(u32::MAX) > MOST_REPEATS;
     if too_many(least) || too_many(most) {
-        return Err(format!("invalid repeat count: `{{{counts}}}`"));
+        return Err(format!("`{{{counts}}}` repeats more than {MOST_REPEATS} times"));
     }
     Ok(counts.len() + 2)
 }

@@ -46,7 +46,7 @@ impl Part {
     pub fn unescape(self, text: &[u8]) -> Result<Vec<u8>> {
         let is_escape = |at: usize| text.get(at + 1..at + 3).is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit));
         if let Some(at) = memchr::memchr_iter(b'%', text).find(|&at| !is_escape(at)) {
-            bail!("invalid URL escape: the % at byte {at} is not followed by two hexadecimal digits");
+            bail!("the % at byte {at} is not followed by two hexadecimal digits");
         }
         let spaced: Vec<_> = text.iter().map(|&it| if it == b'+' && self == Self::Query { b' ' } else { it }).collect();
         Ok(percent_decode(&spaced).collect())

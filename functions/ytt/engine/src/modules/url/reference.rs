@@ -1,25 +1,45 @@
-//! Reads and prints URL references. Unlike a browser's parser, this keeps case, ports and dot segments as written.
+//! URI references (RFC 3986), read as leniently as ytt reads them.
+//!
+//! No URL library fits: those for browsers rewrite case, ports and dot segments, and strict ones refuse a space in a path.
 
 use std::net::Ipv6Addr;
+use std::sync::LazyLock;
 
-use pkgfn_starlark::{Result, Str, bail};
+use pkgfn_starlark::{Error, Result, Str, bail};
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::escaping::Part;
 
-/// A URL, as the pieces of text that it prints as.
+/// The five components, after appendix B of the RFC. This matches any text.
+static COMPONENTS: LazyLock<Regex> =
+    LazyLock::new(|| grammar(r"(?:([^:/?\#]*):)?  (?://([^/?\#]*))?  ([^?\#]*)  (\?[^\#]*)?  (?:\#(.*))?"));
+static SCHEME: LazyLock<Regex> = LazyLock::new(|| grammar(r"[A-Za-z] [A-Za-z0-9+.-]*"));
+/// A user, with or without a password. Unlike the RFC, ytt lets both hold an `@`.
+static USER: LazyLock<Regex> = LazyLock::new(|| grammar(r"([\w.~!$&'()*+,;=%@-]*)  (?::([\w.~!$&'()*+,;=%@:-]*))?"));
+/// An IPv6 address with its zone (RFC 6874), or else a name. A name may list hosts, as in `a:1,b:2`, if a port ends it.
+static HOST: LazyLock<Regex> =
+    LazyLock::new(|| grammar(r"\[ ([^%\[]* (?:%25[^\[]+)?) \] (?::\d*)?  |  ([^\[]*) :\d*  |  ([^\[:]*)"));
+
+fn grammar(pattern: &str) -> Regex {
+    RegexBuilder::new(&format!("(?sx)^(?:{pattern})$")).unicode(false).build().expect("the pattern is valid")
+}
+
+/// The groups of `grammar`, if `text` follows it.
+fn groups<'a, const N: usize>(grammar: &Regex, text: &'a [u8]) -> Option<[Option<&'a [u8]>; N]> {
+    grammar.captures(text).map(|found| std::array::from_fn(|at| found.get(at + 1).map(|group| group.as_bytes())))
+}
+
+/// A URL. Its text is kept in encoded form, in pieces around the user.
 #[derive(Clone, Default)]
 pub struct Url {
-    /// In lower case, with its colon.
+    /// With its colon.
     scheme: Str,
-    /// Whether `//` was written.
-    has_authority: bool,
     pub user: Option<User>,
-    /// With its port.
-    host: Str,
+    /// The host and its port. It is `None` where `//` is printed only for the sake of a user.
+    host: Option<Str>,
     pub hostname: Str,
-    path: Str,
-    /// The query and the fragment, with their marks.
-    suffix: Str,
+    /// The path, the query and the fragment.
+    rest: Str,
 }
 
 #[derive(Clone)]
@@ -29,48 +49,41 @@ pub struct User {
     pub escaped: Str,
 }
 
-/// The text before the first `separator`, and that after it if there is one.
-pub fn cut(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
-    memchr::memchr(separator, text).map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])))
-}
-
 impl Url {
     pub fn parse(text: &[u8]) -> Result<Self> {
-        let (text, fragment) = cut(text, b'#');
-        if text.iter().any(u8::is_ascii_control) {
-            bail!("invalid control character in URL");
+        if text.iter().take_while(|&&byte| byte != b'#').any(u8::is_ascii_control) {
+            bail!("the URL holds a control character, such as a line break or a tab");
         }
-        let (before_query, _) = cut(text, b'?');
-        let mut suffix = text[before_query.len()..].to_vec();
+        let [scheme, authority, path, query, fragment] = groups(&COMPONENTS, text).unwrap_or_default();
+        let (mut url, path) = (Self::default(), path.unwrap_or_default());
+        if let Some(scheme) = scheme {
+            if !SCHEME.is_match(scheme) {
+                let error = Error::new("the text before the first `:` is not a scheme");
+                return Err(error.with_help("start the URL with a scheme, such as `https://`"));
+            }
+            url.scheme = [&scheme.to_ascii_lowercase(), &b":"[..]].concat().into();
+        }
+        if let Some(authority) = authority {
+            let mut halves = authority.rsplitn(2, |&byte| byte == b'@');
+            let (host, hostname) = parse_host(halves.next().unwrap_or_default())?;
+            url.user = halves.next().map(User::parse).transpose()?;
+            // An empty host is printed in `file:///etc` and `///etc`.
+            let is_printed = !host.is_empty() || (!path.is_empty() && (scheme.is_some() || url.user.is_none()));
+            (url.host, url.hostname) = (is_printed.then_some(host), hostname);
+        }
+        // A rootless path, as in `mailto:a@b.test`, is the scheme's own business.
+        let mut rest =
+            if scheme.is_some() && !path.starts_with(b"/") { path.to_vec() } else { Part::Path.normalize(path)? };
+        // Section 4.2: a colon that was `%3A` must not come to look like the end of a scheme.
+        if scheme.is_none() && rest.iter().take_while(|&&byte| byte != b'/').any(|&byte| byte == b':') {
+            rest.splice(..0, *b"./");
+        }
+        rest.extend(query.unwrap_or_default());
         if let Some(fragment @ [_, ..]) = fragment {
-            suffix.push(b'#');
-            suffix.extend(Part::Fragment.normalize(fragment)?);
+            rest.push(b'#');
+            rest.extend(Part::Fragment.normalize(fragment)?);
         }
-        let (scheme, mut rest) = before_query.split_at(scheme_length(before_query)?);
-        let mut url = Self { scheme: scheme.to_ascii_lowercase().into(), suffix: suffix.into(), ..Self::default() };
-        if !scheme.is_empty() && !rest.starts_with(b"/") {
-            // As in `mailto:`, the rest has no structure.
-            return Ok(Self { path: rest.into(), ..url });
-        }
-        if rest.starts_with(b"//") && !(scheme.is_empty() && rest.starts_with(b"///")) {
-            let (authority, _) = cut(&rest[2..], b'/');
-            rest = &rest[2 + authority.len()..];
-            url.read_authority(authority)?;
-        } else if cut(rest, b'/').0.contains(&b':') {
-            bail!("first path segment in URL cannot contain colon");
-        }
-        url.path = Part::Path.normalize(rest)?.into();
-        Ok(url)
-    }
-
-    fn read_authority(&mut self, authority: &[u8]) -> Result<()> {
-        let at = memchr::memrchr(b'@', authority);
-        let host = &authority[at.map_or(0, |at| at + 1)..];
-        self.has_authority = true;
-        self.hostname = Part::Host.unescape(hostname(host)?)?.into();
-        self.host = Part::Host.escape(&Part::Host.unescape(host)?)?.into();
-        self.user = at.map(|at| User::parse(&authority[..at])).transpose()?;
-        Ok(())
+        Ok(Self { rest: rest.into(), ..url })
     }
 
     pub fn without_user(&self) -> Self {
@@ -78,63 +91,45 @@ impl Url {
     }
 
     pub fn to_text(&self) -> Vec<u8> {
-        let mut out = self.scheme.to_vec();
-        let path_needs_slashes = self.has_authority && !self.scheme.is_empty() && !self.path.is_empty();
-        if self.user.is_some() || !self.host.is_empty() || path_needs_slashes {
-            out.extend(b"//");
-        } else if out.is_empty() && cut(&self.path, b'/').0.contains(&b':') {
-            // Or the first segment would read back as a scheme.
-            out.extend(b"./");
-        }
-        out.extend(self.user.iter().flat_map(|user| user.escaped.iter().chain(b"@")));
-        [&out[..], &self.host, &self.path, &self.suffix].concat()
+        let authority: &[&[u8]] = match (&self.user, &self.host) {
+            (Some(user), host) => &[b"//", &user.escaped, b"@", host.as_deref().unwrap_or_default()],
+            (None, Some(host)) => &[b"//", host],
+            (None, None) => &[],
+        };
+        [&*self.scheme, &authority.concat(), &self.rest].concat()
     }
-}
-
-/// The length of the scheme with its colon, or 0 if there is none.
-fn scheme_length(text: &[u8]) -> Result<usize> {
-    let is_scheme = |name: &[u8]| {
-        name[0].is_ascii_alphabetic() && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
-    };
-    match cut(text, b':') {
-        ([], Some(_)) => bail!("missing protocol scheme"),
-        (name, Some(_)) if is_scheme(name) => Ok(name.len() + 1),
-        _ => Ok(0),
-    }
-}
-
-/// Checks `host`, and returns it without its port and brackets.
-fn hostname(host: &[u8]) -> Result<&[u8]> {
-    let (name, port) = match memchr::memrchr(b'[', host) {
-        None => host.split_at(memchr::memrchr(b':', host).unwrap_or(host.len())),
-        Some(0) if let Some(end) = memchr::memrchr(b']', host) => (&host[1..end], &host[end + 1..]),
-        Some(_) => bail!("invalid IP literal in host"),
-    };
-    if port.split_first().is_some_and(|(colon, digits)| *colon != b':' || !digits.iter().all(u8::is_ascii_digit)) {
-        bail!("invalid port after host");
-    }
-    if name.iter().any(|&byte| byte.is_ascii() && byte != b'%' && !Part::Host.keeps(byte)) {
-        bail!("invalid character in host name");
-    }
-    let valid = if host.starts_with(b"[") {
-        let (address, zone) = cut(name, b'%');
-        String::from_utf8_lossy(address).parse::<Ipv6Addr>().is_ok() && matches!(zone, None | Some([b'2', b'5', _, ..]))
-    } else {
-        // Only a percent sign and what is not ASCII may be escaped.
-        name.split(|&byte| byte == b'%').skip(1).all(|escape| matches!(escape, [b'2', b'5', ..] | [b'8'..=b'f', ..]))
-    };
-    if valid { Ok(name) } else { bail!("invalid host") }
 }
 
 impl User {
     fn parse(text: &[u8]) -> Result<Self> {
-        if !text.iter().all(|byte| Part::User.keeps(*byte) || b":!'()*%@".contains(byte)) {
-            bail!("invalid userinfo");
-        }
-        let (name, password) = cut(text, b':');
-        let (name, password) = (Part::User.unescape(name)?, password.map(|it| Part::User.unescape(it)).transpose()?);
-        let parts = [&name].into_iter().chain(&password).map(|part| Part::User.escape(part));
-        let escaped = parts.collect::<Result<Vec<_>>>()?.join(&b':');
-        Ok(Self { name: name.into(), password: password.map(Str::from), escaped: escaped.into() })
+        let Some([Some(name), password]) = groups(&USER, text) else {
+            bail!("the user or the password has a character that must be percent-encoded");
+        };
+        let name = Part::User.unescape(name)?;
+        let password = password.map(|password| Part::User.unescape(password)).transpose()?;
+        let escaped: Result<Vec<_>> = [&name].into_iter().chain(&password).map(|it| Part::User.escape(it)).collect();
+        Ok(Self { escaped: escaped?.join(&b':').into(), name: name.into(), password: password.map(Str::from) })
     }
+}
+
+/// The host with its port as they are printed, and the bare name or address.
+fn parse_host(text: &[u8]) -> Result<(Str, Str)> {
+    if text.iter().any(|&byte| byte.is_ascii() && byte != b'%' && !Part::Host.keeps(byte)) {
+        bail!("the host has a character that no host name may have");
+    }
+    let Some([address, before_port, alone]) = groups(&HOST, text) else {
+        bail!("the host must be a name or an [IPv6 address], and its port a number");
+    };
+    let written = address.or(before_port).or(alone).unwrap_or_default();
+    let hostname = Part::Host.unescape(written)?;
+    let mut between_escapes = written.split(|&byte| byte == b'%');
+    let start = between_escapes.next().unwrap_or_default();
+    if address.is_some() && String::from_utf8_lossy(start).parse::<Ipv6Addr>().is_err() {
+        bail!("the host in brackets is not an IPv6 address");
+    }
+    // Section 3.2.2 keeps escapes in a name for what is not ASCII. ytt also lets `%25` through.
+    if address.is_none() && between_escapes.any(|it| matches!(it, [b'0'..=b'7', ..]) && !it.starts_with(b"25")) {
+        bail!("the host has a percent-encoded ASCII character");
+    }
+    Ok((Part::Host.escape(&Part::Host.unescape(text)?)?.into(), hostname.into()))
 }
