@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use crate::support::{Served, app, assert_has, failure, pkgfn_in};
 
-/// Counts its calls in its state, and notes each, and its deploy's id.
+/// Counts its calls in its state, and notes each, and its deploy's id. The last field is a gate.
 #[derive(Clone, Default)]
-struct Count(Arc<Mutex<Vec<String>>>, Arc<Mutex<Vec<String>>>);
+struct Count(Arc<Mutex<Vec<String>>>, Arc<Mutex<Vec<String>>>, Arc<tokio::sync::Notify>);
 
 #[derive(serde::Deserialize, schemars::JsonSchema, Default)]
 #[serde(default)]
@@ -22,11 +22,15 @@ struct Script {
     /// Adds a ConfigMap with the count.
     add: bool,
     fail: bool,
+    /// Does not count, and so leaves its state as it is.
+    stall: bool,
+    /// Waits at the gate in the second pass.
+    gated: bool,
 }
 
 impl Count {
     fn step(&self, verb: &str, request: &DeployRequest<Script>) -> Result<Deployed> {
-        let count = request.state::<u64>()? + 1;
+        let count = request.state::<u64>()? + u64::from(!request.options.stall);
         let changes = request.changes.iter().map(|change| format!(" {}", change.operation()));
         let call = format!("{verb} {:?} pass {} count {count}", request.position, request.pass);
         self.0.lock().unwrap().push(call + &changes.collect::<String>());
@@ -55,7 +59,11 @@ impl Deploy for Count {
     }
 
     async fn deploy(&self, request: DeployRequest<Script>) -> Result<Deployed> {
-        self.step("deploy", &request)
+        let deployed = self.step("deploy", &request);
+        if request.options.gated && request.pass == 2 {
+            self.2.notified().await;
+        }
+        deployed
     }
 
     async fn delete(&self, request: DeployRequest<Script>) -> Result<Deployed> {
@@ -208,6 +216,24 @@ fn a_run_stops_when_another_changes_the_state_but_not_for_an_annotation() {
 
     stage.namespace.patch("configmap", STATE, &json!({"data": {"format": "2"}}));
     assert_has(&failure(stage.command("deploy", json!([{}, null])).arg("--yes")), &["use a newer pkgfn"]);
+}
+
+#[test]
+fn a_waiting_run_does_not_undo_what_a_newer_run_of_its_deploy_applied() {
+    let Some(stage) = Stage::new("overtaken") else { return };
+    let steps = |gated: bool| json!([null, {"until": 1, "stall": true, "gated": gated}]);
+    let mut older = Process::spawn(stage.command("deploy", steps(true)).arg("--yes"));
+    older.wait_until("the gate", || stage.calls().iter().any(|call| call.contains("pass 2")));
+    let saved = stage.saved();
+
+    stage.folder.write("files/b.yml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}");
+    let error = failure(stage.command("deploy", steps(false)).args(["--yes", "--settle-timeout", "1ms"]));
+    assert_has(&error, &["not finished after 1ms"]);
+    assert_eq!(stage.saved(), saved);
+    stage.count.2.notify_one();
+    assert!(!older.wait().success());
+    assert_has(&older.log(), &["another deploy or a delete of this app is running"]);
+    assert!(stage.namespace.find("configmap", "b").is_some());
 }
 
 #[test]

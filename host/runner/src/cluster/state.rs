@@ -1,7 +1,8 @@
 //! Keeps the state and conditions of deploy steps in a ConfigMap beside the app's record.
 //!
 //! The format is a promise: `data.format` is `1`, and `data.steps` is JSON, a [`Saved`] for each step's key.
-//! `data.deployId` is there only while a deploy is unsettled. A host that does not know it drops it with its next write.
+//! `data.deployId` is there only while a deploy is unsettled. `data.appliedAt` is when a run that resumed a deploy last
+//! changed the app. A host that does not know these drops them with its next write.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ use crate::Destination;
 
 const FORMAT: &str = "1";
 const DEPLOY_ID: &str = "deployId";
+const APPLIED_AT: &str = "appliedAt";
 
 /// What one step has left.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
@@ -81,12 +83,14 @@ pub(crate) struct Store<'a> {
     steps: BTreeMap<String, Saved>,
     /// The deploy that is unsettled, as the next save will have it.
     pub deploy_id: Option<String>,
+    /// When a run that resumed a deploy last changed the app.
+    applied_at: Option<String>,
 }
 
 impl<'a> Store<'a> {
     /// A store that is not read, for steps that keep no state.
     pub fn empty(cluster: &'a Cluster, target: &'a Target) -> Self {
-        Self { cluster, target, stored: None, steps: BTreeMap::new(), deploy_id: None }
+        Self { cluster, target, stored: None, steps: BTreeMap::new(), deploy_id: None, applied_at: None }
     }
 
     pub async fn load(&mut self) -> Result<()> {
@@ -99,6 +103,7 @@ impl<'a> Store<'a> {
             }
             let steps = stored["data"]["steps"].as_str().unwrap_or_default();
             self.steps = serde_json::from_str(steps).with_context(failed)?;
+            self.applied_at = stored["data"][APPLIED_AT].as_str().map(Into::into);
         }
         self.deploy_id = self.saved_deploy_id().filter(|id| id.parse::<u64>().is_ok()).map(Into::into);
         Ok(())
@@ -111,6 +116,12 @@ impl<'a> Store<'a> {
     /// Saves, if that changes which deploy is unsettled.
     pub async fn save_deploy_id(&mut self) -> Result<()> {
         if self.saved_deploy_id() == self.deploy_id.as_deref() { Ok(()) } else { self.save().await }
+    }
+
+    /// Stops any other run of the same deploy before its next pass, which would apply older documents again.
+    pub async fn note_applied(&mut self) -> Result<()> {
+        self.applied_at = Some(jiff::Timestamp::now().to_string());
+        self.save().await
     }
 
     pub fn get(&self, key: &str) -> Saved {
@@ -132,7 +143,10 @@ impl<'a> Store<'a> {
         let Some(known) = &self.stored else { return Ok(false) };
         let name = self.name();
         let now = self.cluster.get(&self.path()?).await.with_context(|| format!("reading the ConfigMap `{name}`"))?;
-        if now.as_ref().is_none_or(|now| ["format", "steps"].iter().any(|key| now["data"][key] != known["data"][key])) {
+        if now
+            .as_ref()
+            .is_none_or(|now| ["format", "steps", APPLIED_AT].iter().any(|key| now["data"][key] != known["data"][key]))
+        {
             return Err(Error::new(format!("something else has changed the steps' state in the ConfigMap `{name}`"))
                 .help("another deploy or a delete of this app is running; try again after it"));
         }
@@ -157,6 +171,9 @@ impl<'a> Store<'a> {
         let mut data = json!({"format": FORMAT, "steps": serde_json::to_string(&self.steps)?});
         if let Some(id) = &self.deploy_id {
             data[DEPLOY_ID] = id.as_str().into();
+        }
+        if let Some(time) = &self.applied_at {
+            data[APPLIED_AT] = time.as_str().into();
         }
         let (method, path, object) = match self.stored.clone() {
             Some(Value::Object(mut stored)) => {

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pkgfn_sdk::client::Method;
-use pkgfn_sdk::proto::{Deployment, Log, deployment::Position, log::Level};
+use pkgfn_sdk::proto::{Deployment, Log, change::Operation, deployment::Position, log::Level};
 use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
 use waiting::Probe;
 pub use waiting::Waiting;
@@ -242,6 +242,12 @@ impl<'a> Run<'a> {
         let deployed = host.deploy(self.method, input).await?;
         if deployed.yaml.is_some() && position != Position::BeforeApply {
             return Err(Error::new("the step changed the documents, which only a step before the applier can do"));
+        }
+        // The first pass is open only in a run that resumes a deploy, and the run before it may still be there.
+        let is_resuming = self.is_resumable && self.is_open && self.pass == 1;
+        let has_written = || changes().iter().any(|change| change.operation() != Operation::Noop);
+        if position == Position::Apply && is_resuming && has_written() {
+            self.store.note_applied().await?;
         }
         self.keep(ready, &key, &deployed).await?;
         self.probes.extend(asked.and_then(|asked| Probe::after(ready, asked, &deployed)));
