@@ -1,7 +1,9 @@
 //! Lists the SDKs' sources, which `pkgfn function init` writes into a new project.
 
-use std::path::{Path, PathBuf};
-use std::{env, error::Error, fs, io};
+use std::path::PathBuf;
+use std::{env, error::Error, fs};
+
+use walkdir::{DirEntry, WalkDir};
 
 const SOURCES: [&str; 14] = [
     "Cargo.lock",
@@ -24,7 +26,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let mut files = Vec::new();
     for source in SOURCES {
-        collect(&root, source.into(), &mut files)?;
+        for item in WalkDir::new(root.join(source)).follow_links(true).into_iter().filter_entry(is_source) {
+            let path = item?.into_path();
+            if path.is_file() {
+                // Folders are not watched, since Python writes in them. A new module changes the one that names it.
+                println!("cargo::rerun-if-changed={}", path.display());
+                files.push(path.strip_prefix(&root)?.to_owned());
+            }
+        }
     }
     files.sort();
     let entries: String =
@@ -32,19 +41,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("sources.rs"), format!("&[\n{entries}]"))?)
 }
 
-fn collect(root: &Path, path: String, files: &mut Vec<String>) -> io::Result<()> {
-    let place = root.join(&path);
-    if !place.is_dir() {
-        // Folders are not watched, since Python writes in them. A new module changes the one that names it.
-        println!("cargo::rerun-if-changed={}", place.display());
-        files.push(path);
-        return Ok(());
-    }
-    for item in fs::read_dir(&place)? {
-        let name = item?.file_name().to_string_lossy().into_owned();
-        if !name.starts_with('.') && name != "__pycache__" && name != "tests" {
-            collect(root, format!("{path}/{name}"), files)?;
-        }
-    }
-    Ok(())
+fn is_source(item: &DirEntry) -> bool {
+    let name = item.file_name().to_string_lossy();
+    !name.starts_with('.') && name != "__pycache__" && name != "tests"
 }

@@ -1,5 +1,6 @@
 //! cue's `./...` passes over linked folders in silence, so their packages would be pruned.
 
+use bytesize::ByteSize;
 use pkgfn_sdk::tree::{Entry, clean_path, is_within};
 use pkgfn_sdk::{Error, Result, Tree};
 
@@ -24,7 +25,7 @@ pub fn copy_linked_folders(tree: &Tree, inputs: &[String]) -> Result<Tree> {
             }
             copied += content.len();
             if copied > MOST_COPIED_BYTES {
-                return Err(Error::new(format!("the linked folders exceed {} MiB", MOST_COPIED_BYTES >> 20)));
+                return Err(Error::new(format!("the linked folders exceed {:.0}", ByteSize(MOST_COPIED_BYTES))));
             }
             let mut above = path.match_indices('/').map(|(end, _)| &path[..end]);
             if let Some(link) = above.find(|above| matches!(whole.get(above), Some(Entry::Link(_)))) {

@@ -1,5 +1,6 @@
 //! Reading a call's files into resources and configuration.
 
+use bytesize::ByteSize;
 use pkgfn_sdk::tree::{Entry, clean_path, is_within};
 use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, TemplateRequest, Tree};
 use serde_json::{Map, Value};
@@ -77,7 +78,7 @@ impl Input {
     fn charge(&mut self, file: &str, bytes: u64) -> Result<()> {
         self.bytes_read = self.bytes_read.saturating_add(bytes).saturating_add(FILE_BYTES + file.len() as u64);
         if self.bytes_read > MOST_BYTES {
-            let error = Error::new(format!("the input exceeds the limit of {} MiB", MOST_BYTES >> 20));
+            let error = Error::new(format!("the input exceeds the limit of {:.0}", ByteSize(MOST_BYTES)));
             return Err(error.at(file, 0).help("list only the files with resources in `paths`, or use `excludePaths`"));
         }
         Ok(())

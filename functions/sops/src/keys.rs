@@ -49,7 +49,7 @@ impl Keys {
 impl KeySource {
     fn text(&self, context: &Context) -> Result<String> {
         let values = context.secret(&self.private_keys_secret_ref)?.data.values();
-        Ok(values.map(|value| String::from_utf8_lossy(value).replace('\u{feff}', "")).collect::<Vec<_>>().join("\n"))
+        Ok(values.map(|value| encoding_rs::UTF_8.decode(value).0).collect::<Vec<_>>().join("\n"))
     }
 
     fn lacks(&self, what: &str) -> Error {

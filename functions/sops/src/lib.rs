@@ -7,6 +7,7 @@ mod metadata;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytesize::ByteSize;
 use futures::{StreamExt, stream};
 use keys::{KeySource, Keys};
 use pkgfn_sandbox::{Policy, Sandbox};
@@ -130,7 +131,7 @@ fn check_size<'a>(tree: &Tree, files: impl Iterator<Item = &'a String>) -> Resul
         _ => 0,
     });
     if sizes.fold(0, u64::saturating_add) > MOST_BYTES {
-        return Err(Error::new(format!("the encrypted files exceed the limit of {} MiB", MOST_BYTES >> 20))
+        return Err(Error::new(format!("the encrypted files exceed the limit of {:.0}", ByteSize(MOST_BYTES)))
             .help("list only those that the package needs in `paths`"));
     }
     Ok(())

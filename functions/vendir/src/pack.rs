@@ -10,6 +10,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bytesize::ByteSize;
+use encoding_rs::{Encoding, UTF_8};
 use flate2::{Crc, CrcWriter};
 use pkgfn_sdk::tree::{Content, Entry};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree};
@@ -148,7 +150,10 @@ impl PackWriter {
         tree.insert(path, entry)?;
         self.name_bytes += tree.len().saturating_sub(before) * path.len() + target;
         if self.name_bytes > MAX_NAME_BYTES {
-            return Err(Error::new(format!("the source's paths have more than {} MiB in all", MAX_NAME_BYTES >> 20)));
+            return Err(Error::new(format!(
+                "the source's paths have more than {:.0} in all",
+                ByteSize(MAX_NAME_BYTES as u64)
+            )));
         }
         Ok(())
     }
@@ -183,19 +188,25 @@ impl PackWriter {
         self.insert(path, entry)
     }
 
-    /// A stored file's content, less `prefix` if it starts with that.
-    pub fn without_prefix(&mut self, content: Content, prefix: &[u8]) -> Result<Content> {
+    /// A stored file's content, less a UTF-8 byte order mark. The rest need not be text.
+    pub fn without_utf8_mark(&mut self, content: Content) -> Result<Content> {
         self.out.flush()?;
-        let skip = if content.slice(0, prefix.len())? == prefix { prefix.len() as u64 } else { 0 };
+        let mark = Encoding::for_bom(&content.slice(0, 3)?).filter(|(encoding, _)| *encoding == UTF_8);
+        let skip = mark.map_or(0, |(_, length)| length as u64);
         Ok(Content::region(self.file.clone(), offset_of(&content)? + skip, content.len() - skip))
     }
 
     /// Reads a stored file of metadata, if it is there.
     pub fn read_small(&mut self, path: &str) -> Result<Option<Bytes>> {
+        self.read_up_to(path, MAX_METADATA)
+    }
+
+    /// The same for a file with a lower limit.
+    pub fn read_up_to(&mut self, path: &str, most: u64) -> Result<Option<Bytes>> {
         self.out.flush()?;
         match self.contents.tree.find(path).ok().map(|(_, entry)| entry) {
-            Some(Entry::File { content, .. }) if content.len() <= MAX_METADATA => Ok(Some(content.bytes()?)),
-            Some(Entry::File { .. }) => Err(Error::new(format!("{path} has more than {} MiB", MAX_METADATA >> 20))),
+            Some(Entry::File { content, .. }) if content.len() <= most => Ok(Some(content.bytes()?)),
+            Some(Entry::File { .. }) => Err(Error::new(format!("{path} has more than {:.0}", ByteSize(most)))),
             _ => Ok(None),
         }
     }

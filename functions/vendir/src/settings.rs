@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::{ByteSize, GIB};
 use pkgfn_sdk::{Error, Result};
 use url::Url;
 
-const GIB: u64 = 1 << 30;
 const RECHECK_AFTER: Duration = Duration::from_secs(600);
 const GITHUB_API: &str = "https://api.github.com";
 
@@ -131,10 +131,7 @@ fn from_env<T, E: std::fmt::Display>(name: &str, setting: &mut T, parse: fn(&str
 }
 
 fn parse_size(text: &str) -> Result<u64, String> {
-    let units = [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", GIB), ("", 1)];
-    let size =
-        units.iter().find_map(|(unit, factor)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*factor));
-    size.ok_or_else(|| format!("`{text}` is not a size such as 512Mi or 2Gi"))
+    text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| format!("`{text}` is not a size such as 512Mi or 2Gi"))
 }
 
 fn parse_helper(text: &str) -> Result<(String, String), String> {

@@ -44,7 +44,7 @@ struct Target {
 pub fn migrate(path: &Path, content: &[u8]) -> Result<Migration> {
     let name = path.display();
     let whole = str::from_utf8(content).map_err(|_| Error::new("the file is not UTF-8").at(&name, 0))?;
-    let text = whole.trim_start_matches('\u{feff}');
+    let text = &*encoding_rs::UTF_8.decode(content).0;
     let mut documents = maps(text).map_err(|error| Error::yaml(&name, error))?;
     let has_specs = documents.iter().any(|document| !specs(document).is_empty());
     let mut migration = Migration { text: whole.into(), steps: 0, has_specs, notes: Vec::new() };

@@ -11,6 +11,7 @@ use pkgfn_runner::cluster::Cluster;
 use pkgfn_runner::{App, LocalDirectory, Login, Manifests, Pipeline, Progress, Step, Surroundings};
 use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
+use walkdir::WalkDir;
 
 use crate::arguments::PackageArguments;
 use crate::builtins;
@@ -111,28 +112,22 @@ pub fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files = Vec::new();
-    add_files(path, &mut HashSet::new(), &mut files)?;
+    let is_shown = |path: &Path| path.file_name().is_none_or(|name| !name.as_encoded_bytes().starts_with(b"."));
+    // Links are followed, and each folder is read once.
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut is_new = |path: &Path| !path.is_dir() || seen.insert(path.canonicalize().ok());
+    let walk = WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    for item in walk.filter_entry(|item| is_shown(item.path()) && is_new(item.path())) {
+        files.push(match item {
+            Ok(item) => item.into_path(),
+            Err(error) if error.loop_ancestor().is_some() => continue,
+            // A broken link is an error only if it is read.
+            Err(error) => error.path().filter(|link| !link.exists()).ok_or_else(|| Error::new(&error))?.into(),
+        });
+    }
+    let is_manifest = |file: &Path| file.extension().is_some_and(|end| end == "yml" || end == "yaml" || end == "json");
+    files.retain(|file| is_manifest(file) && is_shown(file) && !file.is_dir());
     Ok(files)
-}
-
-/// Follows links, and reads each folder once.
-fn add_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
-    let reading = || format!("reading {}", folder.display());
-    if !seen.insert(folder.canonicalize().with_context(reading)?) {
-        return Ok(());
-    }
-    let mut items = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>).with_context(reading)?;
-    items.sort_by_key(fs::DirEntry::file_name);
-    let shown = items.iter().filter(|item| !item.file_name().as_encoded_bytes().starts_with(b"."));
-    for path in shown.map(fs::DirEntry::path) {
-        if path.is_dir() {
-            add_files(&path, seen, files)?;
-        } else if path.extension().is_some_and(|end| end == "yml" || end == "yaml" || end == "json") {
-            files.push(path);
-        }
-    }
-    Ok(())
 }
 
 pub fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {

@@ -68,7 +68,7 @@ fn append(output: &mut String, file: &str) {
     if output.is_empty() {
         return output.push_str(file);
     }
-    let file = file.trim_start_matches('\u{feff}');
+    let file = &*encoding_rs::UTF_8.decode(file.as_bytes()).0;
     let newline = if output.ends_with('\n') { "" } else { "\n" };
     output.extend([newline, if file.starts_with("---") { "" } else { "---\n" }, file]);
 }

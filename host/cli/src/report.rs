@@ -1,8 +1,11 @@
 //! Changes and resources as text: tables and diffs.
 
-use console::{Alignment, measure_text_width, pad_str, style};
+use std::io::Write;
+
+use console::style;
 use pkgfn_sdk::proto::change::Operation;
 use pkgfn_sdk::{Change, Resource, ResourceId};
+use tabwriter::TabWriter;
 
 /// Whether a change writes to the cluster.
 pub fn is_write(change: &Change) -> bool {
@@ -67,13 +70,10 @@ fn row(id: Option<&ResourceId>, [a, b, c]: [String; 3]) -> [String; 6] {
 /// Lines up columns. An empty cell shows as `-`.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let heading = heading.map(|title| style(title).bold().to_string());
-    let rows = rows.map(|row| row.map(|cell| if cell.is_empty() { "-".into() } else { cell.replace('\n', " ") }));
-    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or_default();
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
+    let rows =
+        rows.map(|row| row.map(|cell| if cell.is_empty() { "-".into() } else { cell.replace(['\n', '\t'], " ") }));
+    let mut table = TabWriter::new(Vec::new()).minwidth(0).ansi(true);
+    // Writing to memory cannot fail.
+    let _ = [heading].into_iter().chain(rows).try_for_each(|row| writeln!(table, "{}", row.join("\t")));
+    String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).into_owned()
 }

@@ -1,10 +1,11 @@
 //! Downloading blobs, checked against their digests.
 
+use backon::{BackoffBuilder, ExponentialBackoff};
 use bytes::{Buf, Bytes};
 use reqwest::{Method, StatusCode};
 
 use crate::client::Access;
-use crate::http::{RETRIES, backoff};
+use crate::http::BACKOFF;
 use crate::{Client, Descriptor, Digest, Error, Hasher, Repository, Response, Result};
 
 /// A blob on its way. Nothing that it yields may be trusted until [`Blob::chunk`] has returned `None`.
@@ -18,7 +19,7 @@ pub struct Blob {
     received: u64,
     /// Bytes to drop because a registry answered a range with the whole blob.
     repeated: u64,
-    resumed: u32,
+    pauses: ExponentialBackoff,
 }
 
 impl Client {
@@ -33,7 +34,7 @@ impl Client {
             hasher: descriptor.digest.hasher(),
             received: 0,
             repeated: 0,
-            resumed: 0,
+            pauses: BACKOFF.build(),
         })
     }
 
@@ -82,15 +83,17 @@ impl Blob {
                 }
                 Ok(None) => return self.verify().map(|()| None),
                 Err(Error::Cut { .. }) if self.received == self.size => return self.verify().map(|()| None),
-                Err(cut @ Error::Cut { .. }) if self.resumed < RETRIES => self.resume().await.map_err(|_| cut)?,
+                Err(cut @ Error::Cut { .. }) => {
+                    let Some(pause) = self.pauses.next() else { return Err(cut) };
+                    tokio::time::sleep(pause).await;
+                    self.resume().await.map_err(|_| cut)?;
+                }
                 Err(error) => return Err(error),
             }
         }
     }
 
     async fn resume(&mut self) -> Result<()> {
-        tokio::time::sleep(backoff(self.resumed)).await;
-        self.resumed += 1;
         self.response = self.client.request_blob(&self.repository, &self.digest, self.received).await?;
         self.repeated = if self.response.status() == StatusCode::PARTIAL_CONTENT { 0 } else { self.received };
         Ok(())

@@ -8,6 +8,7 @@ use std::error::Error as _;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use reqwest::{Method, StatusCode};
 use url::{Position, Url};
@@ -19,8 +20,12 @@ use crate::redact::credentials_in;
 use crate::tls::{self, Roots};
 use crate::{Error, Network, Result, display_url};
 
-pub(crate) const RETRIES: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The pauses before each retry. They have jitter, so that a fleet does not retry in step.
+pub(crate) const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(75))
+    .with_factor(3.0)
+    .with_max_times(3)
+    .with_jitter();
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -79,7 +84,7 @@ impl HttpClient {
     /// Sends a request, following redirects, and trying again after a 429, a 5xx or a broken connection.
     /// A failure status is still a response: see [`Response::success`].
     pub async fn send(&self, request: &Request) -> Result<Response> {
-        let mut attempt = 0;
+        let mut pauses = BACKOFF.build();
         loop {
             let outcome = self.follow(request).await;
             let asked = match &outcome {
@@ -87,13 +92,11 @@ impl HttpClient {
                 Err(Error::Cut { .. }) => None,
                 _ => return outcome,
             };
-            let pause = asked.and_then(|seconds| seconds.parse().ok()).map_or(backoff(attempt), Duration::from_secs);
-            if attempt == RETRIES || pause > LONGEST_PAUSE {
-                return outcome;
-            }
+            let asked = asked.and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+            let pause = pauses.next().map(|pause| asked.unwrap_or(pause));
+            let Some(pause) = pause.filter(|pause| *pause <= LONGEST_PAUSE) else { return outcome };
             drop(outcome);
             tokio::time::sleep(pause).await;
-            attempt += 1;
         }
     }
 
@@ -182,11 +185,6 @@ pub(crate) fn may_share_credentials(from: &Url, to: &Url) -> bool {
 
 pub(crate) fn is_transient(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
-}
-
-/// Grows threefold, with jitter so that a fleet does not retry in step.
-pub(crate) fn backoff(attempt: u32) -> Duration {
-    (FIRST_PAUSE * 3u32.pow(attempt)).mul_f32(0.75 + fastrand::f32() / 2.0)
 }
 
 async fn patiently<T>(url: &Url, patience: Duration, work: impl Future<Output = reqwest::Result<T>>) -> Result<T> {

@@ -1,7 +1,8 @@
 //! How to reach a host: which proxy, and whether its certificate is checked.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
+use proxyvars::NoProxy;
 use url::{Host, Url};
 
 /// Network settings, as in kapp-controller's configuration.
@@ -54,9 +55,16 @@ impl Network {
     /// The proxy for this URL, if it takes one.
     pub fn proxy_for(&self, url: &Url) -> Option<&str> {
         let proxy = if url.scheme() == "https" { &self.https_proxy } else { &self.http_proxy };
-        let direct =
-            proxy.is_empty() || is_loopback(url) || self.no_proxy.split(',').any(|entry| exempts(entry.trim(), url));
-        (!direct).then_some(proxy)
+        (!proxy.is_empty() && !is_loopback(url) && !self.exempts(url)).then_some(proxy)
+    }
+
+    /// Whether `no_proxy` has this URL's host, by the rules of Go, and so of kapp-controller.
+    fn exempts(&self, url: &Url) -> bool {
+        // The library takes names in lower case, and IPv6 addresses in brackets.
+        let entries = self.no_proxy.split(',').map(str::trim);
+        let entries =
+            entries.map(|it| it.parse::<Ipv6Addr>().map_or_else(|_| it.to_lowercase(), |ip| format!("[{ip}]")));
+        NoProxy::from(entries.collect::<Vec<_>>().join(",")).matches(&url.origin().ascii_serialization())
     }
 }
 
@@ -104,20 +112,6 @@ fn is_host(name: &str, url: &Url) -> bool {
     url.host_str().is_some_and(|host| host.trim_matches(brackets).eq_ignore_ascii_case(name.trim_matches(brackets)))
 }
 
-fn exempts(entry: &str, url: &Url) -> bool {
-    if let Some((network, bits)) = entry.split_once('/') {
-        let (Ok(network), Ok(bits)) = (network.parse(), bits.parse::<u32>()) else { return false };
-        return match (network, address(url)) {
-            (IpAddr::V4(a), Some(IpAddr::V4(b))) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
-            (IpAddr::V6(a), Some(IpAddr::V6(b))) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
-            _ => false,
-        };
-    }
-    let Some(name) = name_for(entry, url).filter(|name| !name.is_empty()) else { return false };
-    let domain = format!(".{}", name.trim_start_matches(['*', '.']).to_ascii_lowercase());
-    name == "*" || is_host(name, url) || url.domain().is_some_and(|host| host.ends_with(&domain))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -126,14 +120,15 @@ mod tests {
     fn no_proxy_takes_hosts_domains_ports_and_ranges() {
         let network = Network {
             https_proxy: "http://proxy:3128".into(),
-            no_proxy: "corp.example, .svc,10.0.0.0/8,one.example:8443,".into(),
+            no_proxy: "corp.example, .svc,10.0.0.0/8,one.example:8443,*.Upper.example,fd00::1,fd01::/16,".into(),
             ..Network::default()
         };
         let proxied = |host: &str| network.proxy_for(&format!("https://{host}").parse().unwrap()).is_some();
         for host in ["corp.example", "a.corp.example", "a.svc", "10.2.3.4", "one.example:8443", "127.0.0.1"] {
             assert!(!proxied(host), "{host}");
         }
-        for host in ["notcorp.example", "svc", "11.0.0.1", "one.example"] {
+        assert!(!proxied("a.upper.example") && !proxied("[fd00::1]") && !proxied("[fd01::7]:5000"));
+        for host in ["[fd00::2]", "notcorp.example", "svc", "11.0.0.1", "one.example"] {
             assert!(proxied(host), "{host}");
         }
     }

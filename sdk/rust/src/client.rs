@@ -95,7 +95,7 @@ impl Client {
     async fn call(&self, method: Method, mut input: Input, timeout: Duration, host: &dyn Host) -> Result<Output> {
         // A year is as good as for ever, and cannot overflow the clock.
         let deadline = tokio::time::Instant::now() + timeout.min(Duration::from_hours(365 * 24));
-        let (mut rounds, mut pause) = (0, Duration::from_millis(25));
+        let mut rounds = 0;
         let mut attempts = Attempts::of_call(self);
         let work = async {
             loop {
@@ -104,10 +104,7 @@ impl Client {
                 match self.exchange(server, method, input.clone(), left, host).await? {
                     Outcome::Done(output) => return Ok(output),
                     Outcome::Lost(loss, error) => attempts.lost(loss, error).await?,
-                    Outcome::Busy => {
-                        tokio::time::sleep(pause).await;
-                        pause = (pause * 2).min(Duration::from_secs(1));
-                    }
+                    Outcome::Busy => attempts.back_off().await,
                     Outcome::Observe(_) if rounds == MAX_OBSERVE_ROUNDS => {
                         return Err(Error::new(format!("the function still asks for objects after {rounds} rounds")));
                     }

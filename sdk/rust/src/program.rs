@@ -3,12 +3,13 @@
 mod memory;
 
 use std::ffi::OsStr;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::{env, fs};
 
 use bytes::Bytes;
+use bytesize::ByteSize;
 use pkgfn_memory::Reservation;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -25,15 +26,10 @@ const STDOUT_PIECE: u64 = 256 << 10;
 
 /// Finds a program on `PATH`, passing over pkgfn's bridge, which answers to the same names.
 pub fn find(name: &str) -> Result<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut candidates = env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(name));
-    candidates.find(|candidate| is_program(candidate) && !is_bridge(candidate)).ok_or_else(|| {
+    let mut candidates = which::which_all_global(name).into_iter().flatten();
+    candidates.find(|candidate| candidate.is_absolute() && !is_bridge(candidate)).ok_or_else(|| {
         Error::new(format!("the program `{name}` is not on PATH")).help("install it where this function runs")
     })
-}
-
-fn is_program(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 fn is_bridge(path: &Path) -> bool {
@@ -118,7 +114,10 @@ impl Running {
                 && output.take(STDOUT_PIECE).read_to_end(&mut kept).await? > 0
             {
                 if kept.len() > MAX_STREAM_BYTES {
-                    return Err(Error::new(format!("{name} printed more than {} MiB", MAX_STREAM_BYTES >> 20)));
+                    return Err(Error::new(format!(
+                        "{name} printed more than {:.0}",
+                        ByteSize(MAX_STREAM_BYTES as u64)
+                    )));
                 }
                 // The buffer doubles as it grows.
                 room.cover(2 * kept.len()).await?;

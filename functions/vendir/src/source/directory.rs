@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Error, Result, ResultExt};
+use walkdir::WalkDir;
 
 use crate::call::{Call, Secret};
 use crate::options::Directory;
@@ -23,29 +24,20 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &Directory) -> Result<Conten
 
 /// Adds what is below `root`, less any `.git`. Unlike `Tree::read_dir`, it keeps to the limits and can be cancelled.
 pub(crate) fn copy(pack: &mut PackWriter, root: &Path) -> Result<()> {
-    let mut folders = vec![String::new()];
-    while let Some(folder) = folders.pop() {
-        let on_disk = root.join(&folder);
-        for entry in fs::read_dir(&on_disk).context(on_disk.display())? {
-            let entry = entry.context(on_disk.display())?;
-            let name = utf8(entry.file_name().into())?;
-            if name == ".git" {
-                continue;
-            }
-            let path = format!("{folder}{name}");
-            let metadata = entry.metadata().context(&path)?;
-            pack.count()?;
-            if metadata.is_dir() {
-                folders.push(path + "/");
-            } else if metadata.is_symlink() {
-                let target = utf8(fs::read_link(entry.path()).context(&path)?)?;
-                pack.insert(&path, Entry::Link(target))?;
-            } else if metadata.is_file() {
-                let file = File::open(entry.path()).context(&path)?;
-                pack.add_file(&path, metadata.permissions().mode(), file)?;
-            } else {
-                pack.contents.warnings.push(format!("`{path}` is left out: it is not a file, a folder or a link"));
-            }
+    // With a slash at its end, a root that is a file is an error and not an empty folder.
+    let walk = WalkDir::new(root.join("")).min_depth(1).into_iter();
+    for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
+        let entry = entry.map_err(Error::new)?;
+        let (path, kind) = (utf8(entry.path().strip_prefix(root).map_err(Error::new)?.into())?, entry.file_type());
+        pack.count()?;
+        if kind.is_symlink() {
+            let target = utf8(fs::read_link(entry.path()).context(&path)?)?;
+            pack.insert(&path, Entry::Link(target))?;
+        } else if kind.is_file() {
+            let file = File::open(entry.path()).context(&path)?;
+            pack.add_file(&path, file.metadata().context(&path)?.permissions().mode(), file)?;
+        } else if !kind.is_dir() {
+            pack.contents.warnings.push(format!("`{path}` is left out: it is not a file, a folder or a link"));
         }
     }
     Ok(())

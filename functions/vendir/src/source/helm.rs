@@ -5,9 +5,11 @@ mod index;
 
 use std::io::Write;
 
+use bytesize::ByteSize;
 use pkgfn_oci::{Digest, Reference, Repository, Request, Response, display_url};
 use pkgfn_sdk::tree::{Content, Entry, Spool};
 use pkgfn_sdk::{Error, Result, ResultExt, SecretRef};
+use serde::Deserialize;
 use url::Url;
 
 use self::constraint::Wanted;
@@ -21,7 +23,8 @@ use crate::pack::{Contents, PackWriter};
 const STABLE: &str = "https://charts.helm.sh/stable";
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const MAX_INDEX: usize = 128 << 20;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// serde_yaml can take over a hundred times the text's size.
+const MAX_CHART_YAML: u64 = 1 << 20;
 
 pub(crate) async fn fetch(call: &Call<'_>, options: &HelmChart) -> Result<Contents> {
     let secret_ref = options.repository.as_ref().and_then(|repository| repository.secret_ref.as_ref());
@@ -35,6 +38,14 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &HelmChart) -> Result<Conten
         None if name.contains("://") => chart.download(parse_url(name)?, None, Some(&Secret::default())).await,
         None => Err(Error::new(format!("the chart `{name}` needs a `repository`"))),
     }
+}
+
+/// What is read of `Chart.yaml`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    version: String,
+    app_version: Option<String>,
 }
 
 struct Chart<'a> {
@@ -119,7 +130,8 @@ async fn spool_index(mut response: Response) -> Result<Content> {
     while let Some(chunk) = response.chunk().await? {
         length += chunk.len();
         if length > MAX_INDEX {
-            return Err(Error::new(format!("{} has more than {} MiB", display_url(response.url()), MAX_INDEX >> 20)));
+            let (url, most) = (display_url(response.url()), ByteSize(MAX_INDEX as u64));
+            return Err(Error::new(format!("{url} has more than {most:.0}")));
         }
         spool.write_all(&chunk)?;
     }
@@ -147,21 +159,20 @@ fn unpack(pack: &mut PackWriter, mut download: Download) -> Result<()> {
         let path = path.replace('\\', "/");
         match (path.split_once('/'), entry) {
             (Some((_, path)), Entry::File { content, .. }) => {
-                let content = pack.without_prefix(content, BYTE_ORDER_MARK)?;
+                let content = pack.without_utf8_mark(content)?;
                 pack.insert(path, Entry::File { content, mode: 0o644 })?;
             }
             (Some((_, path)), entry) => pack.insert(path, entry)?,
             (None, _) => {}
         }
     }
-    let metadata = pack.read_small("Chart.yaml")?.ok_or_else(not_a_chart)?;
-    let metadata = pkgfn_yaml::json::parse_all(&metadata).map_err(|error| Error::yaml("Chart.yaml", error))?;
-    let field = |name: &str| match &metadata.first()?[name] {
-        serde_json::Value::String(text) => Some(text.clone()),
-        other => other.as_number().map(ToString::to_string),
-    };
-    pack.contents.revision = field("version").ok_or_else(|| Error::new("Chart.yaml has no version"))?;
-    pack.contents.details.extend(field("appVersion").map(|version| ("appVersion".into(), version)));
+    let metadata = pack.read_up_to("Chart.yaml", MAX_CHART_YAML)?.ok_or_else(not_a_chart)?;
+    let text = pkgfn_yaml::decode(&metadata).map_err(|error| Error::yaml("Chart.yaml", error))?;
+    // Helm reads the first document only.
+    let document = serde_yaml::Deserializer::from_str(&text).next().ok_or_else(not_a_chart)?;
+    let metadata = Metadata::deserialize(document).map_err(|error| Error::new(error).context("Chart.yaml"))?;
+    pack.contents.revision = metadata.version;
+    pack.contents.details.extend(metadata.app_version.map(|version| ("appVersion".into(), version)));
     pack.contents.details.insert("digest".into(), download.digest.to_string());
     Ok(())
 }

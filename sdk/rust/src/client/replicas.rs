@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
@@ -13,6 +14,10 @@ use crate::{Error, Result};
 
 /// How long a call looks for a server that takes it. A Pod is usually replaced sooner.
 const PATIENCE: Duration = Duration::from_secs(20);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(10))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
 
 #[derive(Clone)]
 pub(super) enum Servers {
@@ -33,7 +38,7 @@ pub(super) enum Loss {
 pub(super) struct Attempts<'a> {
     client: &'a Client,
     turn: usize,
-    failures: u32,
+    pauses: ExponentialBackoff,
     failing_since: Option<Instant>,
     has_repeated: bool,
 }
@@ -54,7 +59,7 @@ impl<'a> Attempts<'a> {
             Servers::One(_) => 0,
             Servers::Replicas { turn, .. } => turn.fetch_add(turns, Ordering::Relaxed),
         };
-        Self { client, turn, failures: 0, failing_since: None, has_repeated: false }
+        Self { client, turn, pauses: BACKOFF.build(), failing_since: None, has_repeated: false }
     }
 
     /// The server to try now.
@@ -88,9 +93,13 @@ impl<'a> Attempts<'a> {
             }
             Loss::Unstarted => {}
         }
-        tokio::time::sleep(Duration::from_millis(10 << self.failures.min(6))).await;
-        self.failures += 1;
+        self.back_off().await;
         Ok(())
+    }
+
+    /// Waits before the next attempt, longer each time.
+    pub async fn back_off(&mut self) {
+        tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
     }
 }
 

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use walkdir::{DirEntry, WalkDir};
+
 use super::{Entry, Spool, Tree};
 use crate::{Error, Result, ResultExt};
 
@@ -12,23 +14,15 @@ impl Tree {
     /// Reads a folder, less any `.git`. Links stay links, and are not checked: see [`Tree::check_links`].
     pub fn read_dir(root: &Path) -> Result<Self> {
         let (mut tree, mut spool) = (Self::default(), Spool::default());
-        let mut folders = vec![String::new()];
-        while let Some(folder) = folders.pop() {
-            let place = root.join(&folder);
-            for item in fs::read_dir(&place).with_context(|| format!("reading {}", place.display()))? {
-                let item = item?;
-                let failed = || format!("reading {}", item.path().display());
-                let name = item.file_name().into_string().map_err(|_| Error::new("the name is not UTF-8"));
-                let name = name.with_context(failed)?;
-                if name == ".git" {
-                    continue;
-                }
-                let Some(entry) = read_entry(&item, &mut spool).with_context(failed)? else { continue };
-                let path = format!("{folder}{name}");
-                if matches!(entry, Entry::Directory) {
-                    folders.push(format!("{path}/"));
-                }
-                tree.insert(&path, entry)?;
+        // With a slash at its end, a root that is a file is an error and not an empty folder.
+        let walk = WalkDir::new(root.join("")).min_depth(1).into_iter();
+        for item in walk.filter_entry(|item| item.file_name() != ".git") {
+            let item = item.map_err(Error::new).with_context(|| format!("reading {}", root.display()))?;
+            let failed = || format!("reading {}", item.path().display());
+            let path = item.path().strip_prefix(root).ok().and_then(Path::to_str);
+            let path = path.ok_or_else(|| Error::new("the name is not UTF-8")).with_context(failed)?;
+            if let Some(entry) = read_entry(&item, &mut spool).with_context(failed)? {
+                tree.insert(path, entry)?;
             }
         }
         Ok(tree)
@@ -45,8 +39,8 @@ impl Tree {
 }
 
 /// `None` for a socket, a pipe or a device.
-fn read_entry(item: &fs::DirEntry, spool: &mut Spool) -> io::Result<Option<Entry>> {
-    let kind = item.file_type()?;
+fn read_entry(item: &DirEntry, spool: &mut Spool) -> io::Result<Option<Entry>> {
+    let kind = item.file_type();
     Ok(if kind.is_dir() {
         Some(Entry::Directory)
     } else if kind.is_symlink() {

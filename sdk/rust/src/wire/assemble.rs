@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use bytes::BytesMut;
+use bytesize::ByteSize;
 use pkgfn_proto::{TreeEntry, tree_entry::Kind};
 use prost::Message;
 
@@ -92,7 +93,10 @@ impl Assembler {
         // Even an empty part takes room.
         self.memory_bytes += bytes + 64;
         if self.memory_bytes > MAX_STREAM_BYTES {
-            return Err(Error::new(format!("the documents and values are over {} MiB", MAX_STREAM_BYTES >> 20)));
+            return Err(Error::new(format!(
+                "the documents and values are over {:.0}",
+                ByteSize(MAX_STREAM_BYTES as u64)
+            )));
         }
         Ok(())
     }
@@ -100,7 +104,7 @@ impl Assembler {
     fn add_entry(&mut self, entry: TreeEntry) -> Result<()> {
         self.tree_bytes += entry.data.len() as u64;
         if self.tree_bytes > MAX_TREE_BYTES {
-            return Err(Error::new(format!("the tree is over {} GiB", MAX_TREE_BYTES >> 30)));
+            return Err(Error::new(format!("the tree is over {:.0}", ByteSize(MAX_TREE_BYTES))));
         }
         if entry.kind() != Kind::More {
             self.close_file()?;

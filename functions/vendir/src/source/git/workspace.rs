@@ -12,6 +12,7 @@ use pkgfn_oci::Network;
 use pkgfn_sandbox::PrivateFolder;
 use pkgfn_sdk::{Error, Result, program};
 use url::Url;
+use walkdir::WalkDir;
 
 use super::remote::Remote;
 use super::ssh::Ssh;
@@ -279,15 +280,7 @@ impl Workspace {
 
 /// The bytes and the entries below a folder that may be changing.
 fn usage(root: PathBuf) -> (u64, u64) {
-    let (mut folders, mut size, mut count) = (vec![root], 0, 0);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            count += 1;
-            match entry.metadata() {
-                Ok(metadata) if metadata.is_dir() => folders.push(entry.path()),
-                other => size += other.map_or(0, |metadata| metadata.len()),
-            }
-        }
-    }
-    (size, count)
+    let entries = WalkDir::new(root).min_depth(1).into_iter().flatten();
+    let sizes = entries.map(|entry| entry.metadata().ok().filter(|it| !it.is_dir()).map_or(0, |it| it.len()));
+    sizes.fold((0, 0), |(total, count), size| (total + size, count + 1))
 }

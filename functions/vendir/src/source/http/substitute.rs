@@ -25,8 +25,8 @@ pub(super) fn check(name: &str, names_archive: bool, is_pinned: bool, content: &
     let mut start = Vec::new();
     content.take(1024).read_to_end(&mut start)?;
     content.rewind()?;
-    let text = String::from_utf8_lossy(&start).to_ascii_lowercase();
-    let is_markup = text.trim_start_matches('\u{feff}').trim_start().starts_with('<');
+    let text = encoding_rs::UTF_8.decode(&start).0.to_ascii_lowercase();
+    let is_markup = text.trim_start().starts_with('<');
     let is_page = is_markup && (!names_file_type(name) || HTML_TAGS.iter().any(|tag| text.contains(tag)));
     let is_binary = start.iter().any(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31));
     let fault = match (names_archive, is_page) {
