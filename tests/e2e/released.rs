@@ -1,6 +1,7 @@
 //! What the release promised, against today's code. The samples are in tests/released.
 
 mod programs;
+mod stored;
 
 use pkgfn_fixture::{python, run};
 
