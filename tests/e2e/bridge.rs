@@ -1,6 +1,6 @@
 //! The bridge, by replaying the commands that kapp-controller and kctrl run.
 
-mod functions;
+pub mod functions;
 pub mod host;
 mod in_progress;
 mod markers;

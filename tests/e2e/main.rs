@@ -12,6 +12,7 @@ mod faults;
 mod flux_source;
 mod identity;
 mod install;
+mod kapp_controller;
 mod kcl;
 mod manifests;
 mod observation;
