@@ -8,6 +8,7 @@ mod compile;
 mod conformance;
 mod controller;
 mod deploy_pipeline;
+mod docs;
 mod faults;
 mod flux_source;
 mod identity;
