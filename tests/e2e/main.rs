@@ -19,6 +19,7 @@ mod manifests;
 mod observation;
 mod operations;
 mod package;
+mod package_installs;
 mod released;
 mod render;
 mod secrets;

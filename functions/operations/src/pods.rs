@@ -28,11 +28,11 @@ pub(crate) struct Subject<'a> {
 /// How to tell a subject's Pods from others.
 enum Search {
     /// Kubernetes' own controllers put their names in their Pods' owners.
-    ByName,
+    OwnerName,
     /// A custom workload says which labels its Pods have.
-    BySelector,
+    Selector,
     /// Any other custom resource may have an operator that makes Pods.
-    ByOwners,
+    OwnerChain,
 }
 
 impl<'a> Subject<'a> {
@@ -80,9 +80,9 @@ impl<'a> Subject<'a> {
         let labels = selector.get("matchLabels").unwrap_or(selector).as_object().into_iter().flatten();
         let pods = query(self.namespace, labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))));
         match is_built_in {
-            true => CONTROLLERS.contains(&self.kind).then_some((Search::ByName, pods)),
-            false if pods.labels.is_empty() => Some((Search::ByOwners, pods)),
-            false => Some((Search::BySelector, pods)),
+            true => CONTROLLERS.contains(&self.kind).then_some((Search::OwnerName, pods)),
+            false if pods.labels.is_empty() => Some((Search::OwnerChain, pods)),
+            false => Some((Search::Selector, pods)),
         }
     }
 }
@@ -114,12 +114,12 @@ pub(crate) fn awaited(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Result<Opt
             let is_own = match search {
                 _ if owners.clone().any(|owner| subject.is_behind(owner)) => true,
                 // An orphan, as after `kubectl delete --cascade=orphan`.
-                Search::ByName => {
+                Search::OwnerName => {
                     owners.next().is_none() && !query.labels.is_empty() && pod.name().starts_with(subject.name)
                 }
                 _ if owners.clone().any(|owner| is_rendered(scene, subject.namespace, owner)) => false,
-                Search::BySelector => true,
-                Search::ByOwners => {
+                Search::Selector => true,
+                Search::OwnerChain => {
                     trails.extend(owners.map(|owner| (*subject, owner.clone())));
                     false
                 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use pkgfn_runner::manifest::legacy::FIELDS;
-use pkgfn_runner::manifest::schema::{AppSpec, FunctionStep, InstallSpec, Manifest, PackageFunctionSpec, PackageSpec};
+use pkgfn_planner::kapp_controller::fields::FIELDS;
+use pkgfn_planner::schema::{AppSpec, FunctionStep, InstallSpec, Manifest, PackageFunctionSpec, PackageSpec};
 use pkgfn_sdk::Stage;
 use pkgfn_sdk::options::derive_schema;
 use serde_json::{Map, Value, json};

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use layout::Layout;
-use pkgfn_runner::manifest::{decompile, legacy::FIELDS, specs};
+use pkgfn_planner::compile::{decompile, specs};
+use pkgfn_planner::kapp_controller::fields::FIELDS;
 use pkgfn_sdk::{Error, Result, Stage};
 use serde_json::{Value, json};
 

@@ -9,10 +9,9 @@ use std::{env, thread};
 use pkgfn_sdk::client::socket_path;
 use pkgfn_sdk::{Error, Result, ResultExt};
 
-use crate::invocation::SIDECAR_SOCKET;
-use crate::output::Stream;
+use crate::print::output::{Output, Stream};
+use crate::request::invocation::{Invocation, SIDECAR_SOCKET};
 use crate::wire::{self, Kind};
-use crate::{Invocation, Output};
 
 /// The containers of a Pod start, and restart, in no order.
 const START_TIME: Duration = Duration::from_secs(20);

@@ -1,7 +1,5 @@
 //! The long-lived process that answers for bridge processes, and so keeps connections and caches between steps.
 
-pub(crate) mod metrics;
-
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -15,9 +13,11 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use crate::output::Stream;
+use crate::bridge::Bridge;
+use crate::print::output::{Output, Stream};
+use crate::request::invocation::Invocation;
+use crate::run::metrics;
 use crate::wire::{self, Kind};
-use crate::{Bridge, Invocation, Output};
 
 const ALIVE_PERIOD: Duration = Duration::from_secs(15);
 const REQUEST_TIME: Duration = Duration::from_secs(60);
@@ -38,11 +38,11 @@ pub async fn serve(
     if let Some(address) = metrics_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
         tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-        background.spawn(metrics::serve(listener, bridge.metrics.clone()));
+        background.spawn(metrics::serve(listener, bridge.executor.metrics.clone()));
     }
-    if let Some(home) = bridge.home.clone() {
+    if let Some(cluster) = bridge.resolver.cluster.clone() {
         let bridge = bridge.clone();
-        background.spawn(async move { bridge.requeuer.resume(&home).await });
+        background.spawn(async move { bridge.executor.requeuer.resume(&cluster).await });
     }
     tracing::info!("the host is listening on unix:{}", socket.display());
     tokio::select! {

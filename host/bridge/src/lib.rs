@@ -1,29 +1,27 @@
 //! Answers the commands that kapp-controller and kctrl run, by calling functions.
 //!
 //! A process that is run under a [`Tool`]'s name takes an [`Invocation`] of itself. It either has a [`Bridge`] of its
-//! own answer that, or [`forward`]s it to the one in a long-lived [`host`] process.
+//! own answer that, or [`forward`]s it to the one in a long-lived [`host`] process. The bridge takes it through four
+//! layers, and each imports only the one before it:
+//!
+//! 1. `request` reads the tool's command line into a typed request.
+//! 2. `resolve` finds out which App and which steps that is, and gathers their input.
+//! 3. `run` has the planner and the runner carry them out.
+//! 4. `print` writes the result as the tool would.
 
 mod bridge;
 mod client;
-mod files;
-mod flags;
-mod home;
 pub mod host;
-mod invocation;
-mod network;
-mod output;
-mod reconcile;
-mod relay;
-mod requeue;
-mod secrets;
-mod stdin;
-mod tenant;
-mod tools;
+mod print;
+mod request;
+mod resolve;
+mod run;
 mod wire;
 
-pub use bridge::{Bridge, Functions};
+pub use bridge::Bridge;
 pub use client::{forward, host_socket};
-pub use home::{Home, Login, pod_access};
-pub use invocation::{Invocation, Tool, is_under_kapp_controller};
-pub use output::{Output, Stream};
-pub use requeue::IN_PROGRESS;
+pub use print::output::{Output, Stream};
+pub use request::invocation::{Invocation, Tool, is_under_kapp_controller};
+pub use resolve::Directories;
+pub use resolve::management_cluster::{Credentials, ManagementCluster};
+pub use run::requeue::IN_PROGRESS;

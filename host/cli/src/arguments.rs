@@ -170,5 +170,5 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    pkgfn_runner::manifest::parse_duration(text).map_err(|error| error.to_string())
+    pkgfn_planner::parse_duration(text).map_err(|error| error.to_string())
 }

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use clap::Args;
-use pkgfn_runner::manifest::images::ImagesLock;
-use pkgfn_runner::manifest::{self, Schemas};
-use pkgfn_runner::{LocalDirectory, Origin, Step};
+use pkgfn_planner::compile::{self, Schemas};
+use pkgfn_planner::images::ImagesLock;
+use pkgfn_planner::{Origin, Step};
+use pkgfn_runner::{Directory, LocalDirectory};
 use pkgfn_sdk::options::Schema;
 use pkgfn_sdk::{Error, Result, ResultExt};
 
@@ -30,11 +31,11 @@ pub async fn compile(arguments: &CompileArguments) -> Result<()> {
     let documents = read(&arguments.files)?;
     let (mut steps, mut errors) = (Vec::new(), Vec::new());
     for document in &documents {
-        manifest::steps_in(document).map_or_else(|error| errors.push(error), |found| steps.extend(found));
+        compile::steps_in(document).map_or_else(|error| errors.push(error), |found| steps.extend(found));
     }
     Error::check(errors)?;
     let schemas = schemas(arguments, &documents, &steps).await?;
-    let compiled = documents.iter().map(|document| manifest::compile(document, &schemas));
+    let compiled = documents.iter().map(|document| compile::compile(document, &schemas));
     let compiled = compiled.collect::<Result<Vec<_>>>()?;
     arguments.images_lock.as_deref().map(|path| lock_images(path, &steps).context("--images-lock")).transpose()?;
     terminal::print(pkgfn_yaml::json::emit_all(&compiled).as_bytes())
@@ -74,10 +75,8 @@ async fn schemas(arguments: &CompileArguments, documents: &[Origin], steps: &[St
     for step in steps {
         let name = step.function.to_string();
         if at_hand.contains(&name) {
-            match pkgfn_runner::check_step(step, &directory).await {
-                Ok((function, _)) => {
-                    drop(schemas.insert(name, Schema::new(function.description.schema.as_json().clone())))
-                }
+            match check(step, &directory).await {
+                Ok(schema) => drop(schemas.insert(name, schema)),
                 Err(error) => errors.push(error.context(step)),
             }
         } else if !schemas.contains_key(&name) && !is_declared(&name) {
@@ -89,6 +88,12 @@ async fn schemas(arguments: &CompileArguments, documents: &[Origin], steps: &[St
         }
     }
     Error::check(errors).map(|()| schemas)
+}
+
+async fn check(step: &Step, directory: &dyn Directory) -> Result<Schema> {
+    let function = directory.find(step).await.map_err(|error| step.origin.parent().place(error))?;
+    function.check(step, &pkgfn_planner::check_step(step, &function.description)?).await?;
+    Ok(function.description.schema.clone())
 }
 
 fn lock_images(path: &Path, steps: &[Step]) -> Result<()> {

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use clap::Args;
 use futures::future::BoxFuture;
-use pkgfn_bridge::{Bridge, Functions, Home, Login, Tool};
+use pkgfn_bridge::{Bridge, Credentials, Directories, ManagementCluster, Tool};
 use pkgfn_controller::{ClusterDirectory, DirectoryOptions};
 use pkgfn_kube::{Pool, Trust};
-use pkgfn_runner::{Directory, Handle, LocalDirectory, Step};
+use pkgfn_planner::Step;
+use pkgfn_runner::{Directory, Handle, LocalDirectory};
 use pkgfn_sdk::{Error, Listen, Result, ResultExt, Stage};
 
 use crate::arguments::{ServerArguments, duration};
@@ -61,11 +62,11 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
     pkgfn_sdk::share_process(arguments.memory_limit_mib);
     let stop = pkgfn_sdk::stop_signal()?;
     pkgfn_sandbox::PrivateFolder::sweep();
-    let login = match &arguments.kubeconfig {
-        Some(path) => Login::Given(inputs::kubeconfig(Some(path), None)?.0),
-        None => Login::Pod,
+    let credentials = match &arguments.kubeconfig {
+        Some(path) => Credentials::Given(inputs::kubeconfig(Some(path), None)?.0),
+        None => Credentials::Pod,
     };
-    let cluster = cluster_directory(&arguments, &login).await.context("--functions-namespace")?;
+    let cluster = cluster_directory(&arguments, &credentials).await.context("--functions-namespace")?;
 
     let deployers = builtins::shared(Tool::Kapp, None);
     let mut names: BTreeSet<_> = arguments.servers.functions.iter().map(|(name, _)| name.clone()).collect();
@@ -76,7 +77,7 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
     let mut directory = LocalDirectory::new(deployers, arguments.servers.security());
     arguments.servers.add_to(&mut directory);
     let given = Arc::new(Given { names, directory });
-    let functions: Functions = Box::new(move |app| {
+    let directories: Directories = Box::new(move |app| {
         let others = cluster.as_ref().map(|cluster| match app {
             Some(app) => Box::new(cluster.for_app(app)) as Box<dyn Directory>,
             None => Box::new(cluster.clone()),
@@ -84,18 +85,18 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
         Arc::new(HostDirectory { given: given.clone(), others })
     });
 
-    let home = arguments.system_namespace.map(|namespace| Home::new(login, namespace));
-    let bridge = Bridge::new(functions, embedded, Trust::Shared).with_home(home);
+    let management = arguments.system_namespace.map(|namespace| ManagementCluster::new(credentials, namespace));
+    let bridge = Bridge::new(directories, embedded, Trust::Shared).with_cluster(management);
     let bridge = bridge.with_settle_time(arguments.settle_timeout).within(&arguments.work_dir)?;
     pkgfn_bridge::host::serve(bridge, socket, arguments.metrics_address, stop).await
 }
 
-async fn cluster_directory(arguments: &HostArguments, login: &Login) -> Result<Option<ClusterDirectory>> {
+async fn cluster_directory(arguments: &HostArguments, credentials: &Credentials) -> Result<Option<ClusterDirectory>> {
     let Some(namespace) = arguments.functions_namespace.clone() else { return Ok(None) };
-    let client = match login {
+    let client = match credentials {
         // This client reads the Pod's token again as the kubelet renews it.
-        Login::Pod => kube::Client::try_from(kube::Config::incluster()?)?,
-        Login::Given(access) => Pool::new(Trust::Local).connect(access).await?.client,
+        Credentials::Pod => kube::Client::try_from(kube::Config::incluster()?)?,
+        Credentials::Given(access) => Pool::new(Trust::Local).connect(access).await?.client,
     };
     let options = DirectoryOptions { namespace, insecure: arguments.servers.insecure, ..DirectoryOptions::default() };
     Ok(Some(ClusterDirectory::new(client, options)))

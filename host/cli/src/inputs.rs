@@ -7,32 +7,52 @@ use std::{fs, io};
 
 use kube::config::Kubeconfig;
 use pkgfn_kube::{Pool, Trust};
+use pkgfn_planner::{App, Declared, Identity, Manifests, Selected, Stages, Step};
 use pkgfn_runner::cluster::Cluster;
-use pkgfn_runner::{App, LocalDirectory, Login, Manifests, Pipeline, Progress, Step, Surroundings};
+use pkgfn_runner::{Environment, Functions, LocalDirectory, Pipeline};
 use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
 use walkdir::WalkDir;
 
 use crate::arguments::PackageArguments;
-use crate::builtins;
+use crate::terminal::Terminal;
+use crate::{builtins, last_version};
 
-/// The Apps that a command names, each with its surroundings.
+/// The Apps that a command names.
 pub struct Inputs<'a> {
     arguments: &'a PackageArguments,
     directory: LocalDirectory,
-    pub apps: Vec<(App, Surroundings)>,
+    pub apps: Vec<Loaded>,
+}
+
+/// One of them.
+pub struct Loaded {
+    pub app: App,
+    pub package: Option<Selected>,
+    pub environment: Environment,
+}
+
+/// What a command wants of the cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Nothing: it has none.
+    Offline,
+    /// To render for it, and perhaps to deploy.
+    Install,
+    /// To inspect or delete an app, which no Package's requirements may stand in the way of.
+    Manage,
 }
 
 impl<'a> Inputs<'a> {
     /// Reads the manifests, and connects to the cluster if one is to be used.
-    pub async fn load(arguments: &'a PackageArguments, use_cluster: bool) -> Result<Self> {
+    pub async fn load(arguments: &'a PackageArguments, purpose: Purpose) -> Result<Self> {
         let manifests = read_manifests(&arguments.files)?;
-        let (access, preferred) = use_cluster
+        let (access, preferred) = (purpose != Purpose::Offline)
             .then(|| kubeconfig(arguments.kubeconfig.as_deref(), arguments.context.as_deref()))
             .transpose()?
             .unzip();
         let fallback = preferred.flatten().unwrap_or_else(|| "default".into());
-        let apps = select(manifests.apps(arguments.namespace.as_deref(), &fallback)?, arguments)?;
+        let declared = select(manifests.declared(arguments.namespace.as_deref(), &fallback)?, arguments)?;
 
         let mut directory = LocalDirectory::new(builtins::all(), arguments.servers.security());
         manifests.functions.iter().try_for_each(|function| directory.add_declared(function))?;
@@ -44,40 +64,55 @@ impl<'a> Inputs<'a> {
             group_versions: arguments.kubernetes_apis.clone(),
             kapp_controller_version: arguments.kapp_controller_version.clone().unwrap_or_default(),
         };
-        let shared = Surroundings { references: manifests.references, facts, ..Surroundings::default() };
-        let mut apps: Vec<_> = apps.into_iter().map(|app| (app, shared.clone())).collect();
-        if let Some(access) = access {
-            let pool = Pool::new(Trust::Local);
-            let home = Cluster::connect(&pool, access).await?;
-            let login = if arguments.own_credentials { Login::Own } else { Login::ServiceAccount };
-            for (app, surroundings) in &mut apps {
-                surroundings.connect(app, home.clone(), login, &pool).await?;
+        let shared = Environment { references: manifests.references.clone(), facts, ..Environment::default() };
+        let (pool, mut apps) = (Pool::new(Trust::Local), Vec::new());
+        for mut declared in declared {
+            if arguments.own_credentials && matches!(declared.app.identity, Identity::ServiceAccount(_)) {
+                declared.app.identity = Identity::Unnamed;
             }
+            let mut environment = shared.clone();
+            if let Some(access) = &access {
+                environment.connect(&declared.app, Cluster::connect(&pool, access.clone()).await?, &pool).await?;
+            }
+            let needs_versions = purpose != Purpose::Manage && declared.needs_versions();
+            let facts = if needs_versions { environment.cluster_facts().await? } else { ClusterFacts::default() };
+            let (app, package) = declared.resolve(&facts)?;
+            apps.push(Loaded { app, package, environment });
         }
         Ok(Self { arguments, directory, apps })
     }
 
-    /// Checks every App before any runs. Steps of the `run` stages get ready, and those of `check` are only checked.
-    pub async fn prepare<'p>(
-        &'p self,
-        (run, check): (&[Stage], &[Stage]),
-        progress: &'p dyn Progress,
-    ) -> Result<Vec<Pipeline<'p>>> {
-        let wanted = |stages: &[Stage]| -> Vec<Stage> {
-            stages.iter().copied().filter(|stage| *stage != Stage::Fetch || self.arguments.from_dir.is_none()).collect()
-        };
-        let (run, check) = (wanted(run), wanted(check));
+    /// Plans every App before any runs. The pipelines are in the order of the Apps.
+    pub async fn prepare<'p>(&'p self, mut stages: Stages, terminal: &'p Terminal) -> Result<Vec<Pipeline<'p>>> {
+        stages.run.retain(|stage| *stage != Stage::Fetch || self.arguments.from_dir.is_none());
         let mut pipelines = Vec::new();
-        for (app, surroundings) in &self.apps {
-            let prepared = Pipeline::prepare(app, (&run, &check), &self.directory, surroundings, progress).await;
-            let mut pipeline = prepared.map_err(|error| self.name_app(app, error))?;
-            for argument in self.arguments.values.iter().filter(|_| run.contains(&Stage::Template)) {
-                let (step, file) = values(app, argument)?;
-                pipeline.add_values(step, file)?;
-            }
-            pipelines.push(pipeline);
+        for loaded in &self.apps {
+            let prepared = self.prepare_one(loaded, &stages, terminal).await;
+            pipelines.push(prepared.map_err(|error| self.name_app(&loaded.app, error))?);
         }
         Ok(pipelines)
+    }
+
+    async fn prepare_one<'p>(
+        &self,
+        loaded: &'p Loaded,
+        stages: &Stages,
+        terminal: &'p Terminal,
+    ) -> Result<Pipeline<'p>> {
+        let Loaded { app, package, environment } = loaded;
+        let functions = Functions::find(&app.steps, stages, &self.directory).await;
+        let mut plan = pkgfn_planner::plan(app, stages, &functions.descriptions())?;
+        if stages.run.contains(&Stage::Template) {
+            for argument in &self.arguments.values {
+                let (step, file) = values(app, argument)?;
+                plan.add_values(step, file)?;
+            }
+            if let Some(package) = package {
+                package.unchecked.iter().for_each(|need| terminal.note(&format!("warning: {need}")));
+                last_version::check(app, package, environment).await?;
+            }
+        }
+        Pipeline::new(plan, &functions, environment, terminal).await
     }
 
     /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
@@ -141,11 +176,11 @@ pub fn read_manifests(paths: &[PathBuf]) -> Result<Manifests> {
     Ok(manifests)
 }
 
-fn select(mut apps: Vec<App>, arguments: &PackageArguments) -> Result<Vec<App>> {
+fn select<'m>(mut apps: Vec<Declared<'m>>, arguments: &PackageArguments) -> Result<Vec<Declared<'m>>> {
     if let Some(name) = &arguments.app {
-        let names = apps.iter().map(|app| app.metadata.name.as_str());
+        let names = apps.iter().map(|it| it.app.metadata.name.as_str());
         let missing = Error::new(format!("the files have no app named `{name}`")).suggest(name, names);
-        apps.retain(|app| app.metadata.name == *name);
+        apps.retain(|it| it.app.metadata.name == *name);
         if apps.is_empty() {
             return Err(missing);
         }

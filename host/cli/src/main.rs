@@ -12,6 +12,7 @@ mod function_test;
 mod host;
 mod inputs;
 mod install;
+mod last_version;
 mod migrate;
 mod pages;
 mod render;

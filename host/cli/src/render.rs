@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use pkgfn_runner::{App, Pipeline, Rendering};
+use pkgfn_planner::{App, Stages};
+use pkgfn_runner::{Pipeline, Rendering};
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, Stage, Tree};
 
 use crate::arguments::RenderArguments;
-use crate::inputs::{self, Inputs};
+use crate::inputs::{self, Inputs, Loaded, Purpose};
 use crate::terminal::{self, Terminal};
 
 /// The stage to stop in, and the number of its last step to run, if not all.
@@ -17,7 +18,7 @@ type Stop = (Stage, Option<usize>);
 pub async fn render(arguments: &RenderArguments) -> Result<()> {
     let package = &arguments.package;
     let use_cluster = arguments.cluster || package.kubeconfig.is_some() || package.context.is_some();
-    let mut inputs = Inputs::load(package, use_cluster).await?;
+    let mut inputs = Inputs::load(package, if use_cluster { Purpose::Install } else { Purpose::Offline }).await?;
     if inputs.apps.len() > 1 && (arguments.after.is_some() || arguments.output_dir.is_some()) {
         return Err(Error::new("--after and --output-dir are for one app").help("choose one with --app NAME"));
     }
@@ -26,18 +27,18 @@ pub async fn render(arguments: &RenderArguments) -> Result<()> {
         for path in &arguments.observed {
             objects.extend(observed(path).context("--observed")?);
         }
-        inputs.apps.iter_mut().for_each(|(_, surroundings)| surroundings.observed = Some(objects.clone()));
+        inputs.apps.iter_mut().for_each(|loaded| loaded.environment.observed = Some(objects.clone()));
     }
     arguments.output_dir.as_deref().map(check_empty).transpose()?;
     let stop = match (&arguments.after, inputs.apps.first()) {
-        (Some(address), Some((app, _))) => find_stop(app, address).context("--after")?,
+        (Some(address), Some(Loaded { app, .. })) => find_stop(app, address).context("--after")?,
         _ => (Stage::Template, None),
     };
 
     let terminal = Terminal::new();
-    let stages: (&[Stage], &[Stage]) = match stop.0 {
-        Stage::Fetch => (&[Stage::Fetch], &[Stage::Template, Stage::Deploy]),
-        _ => (&[Stage::Fetch, Stage::Template], &[Stage::Deploy]),
+    let stages = match stop.0 {
+        Stage::Fetch => Stages { run: vec![Stage::Fetch], check: vec![Stage::Template, Stage::Deploy] },
+        _ => Stages { run: vec![Stage::Fetch, Stage::Template], check: vec![Stage::Deploy] },
     };
     // Nothing is printed until all has worked, so that a pipe never gets half of it.
     let mut outputs = Vec::new();

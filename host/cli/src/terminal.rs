@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use pkgfn_runner::{App, Progress, Step, Update};
+use pkgfn_planner::{App, Step};
+use pkgfn_runner::{Progress, Update};
 use pkgfn_sdk::proto::log::Level;
 use pkgfn_sdk::{Change, Error, Event, Resource, Result, ResultExt};
 

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pkgfn_runner::Origin;
-use pkgfn_runner::manifest::reference_from_json;
+use pkgfn_planner::{Origin, reference_from_json};
 use pkgfn_sdk::client::{Description, Method};
 use pkgfn_sdk::options::{Schema, derive_schema};
 use pkgfn_sdk::proto::{Call, Deployment, TreeChunk, TreeEntry, ValuesChunk, deployment::Position, tree_entry::Kind};

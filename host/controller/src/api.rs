@@ -55,10 +55,8 @@ impl Api {
     }
 
     pub async fn app(&self, user: &User) -> Result<Option<Value>> {
-        let segment = pkgfn_runner::cluster::segment;
-        let (namespace, name) = (segment(&user.namespace)?, segment(&user.name)?);
-        self.send(Method::GET, format!("/apis/{}/namespaces/{namespace}/apps/{name}", APP.api_version), "json", None)
-            .await
+        let apps = pkgfn_runner::cluster::objects(APP.api_version, APP.plural, Some(&user.namespace))?;
+        self.send(Method::GET, apps.get(&user.name, &Default::default())?.uri().to_string(), "json", None).await
     }
 
     pub async fn create(&self, kind: Kind, object: Value) -> Result<Option<Value>> {

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use connections::{Connections, Peers};
 use futures::future::BoxFuture;
-use pkgfn_runner::{Directory, FunctionRef, Handle, Step};
+use pkgfn_planner::{FunctionRef, Step};
+use pkgfn_runner::{Directory, Handle};
 use pkgfn_sdk::Result;
 use search::Search;
 use serde_json::Value;

@@ -2,18 +2,16 @@
 
 mod facts;
 mod observe;
-pub(crate) mod state;
 
 use std::time::Duration;
 
-use http::Method;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use kube::api::{ApiResource, DynamicObject, GetParams, GroupVersionKind, PostParams};
+use kube::core::{Request, Resource, request};
 use pkgfn_kube::Pool;
+use pkgfn_planner::reference_from_json;
 use pkgfn_sdk::proto::{Reference, reference::Kind};
 use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt};
 use serde_json::{Value, json};
-
-use crate::manifest::reference_from_json;
 
 const REQUEST_TIME: Duration = Duration::from_secs(60);
 /// Longer than a deploy step's default timeout.
@@ -37,27 +35,23 @@ impl Cluster {
         &self.access
     }
 
-    /// The client itself.
-    pub fn client(&self) -> &kube::Client {
-        &self.client
-    }
-
     /// A Secret or a ConfigMap, if there is one.
     pub async fn reference(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Reference>> {
         let plural = if kind == Kind::Secret { "secrets" } else { "configmaps" };
-        let object = self.get(&format!("{}/{}", core_path(namespace, plural)?, segment(name)?)).await;
+        let object = self.get(&objects("v1", plural, Some(namespace))?, name).await;
         object.with_context(|| format!("reading {kind} `{name}`"))?.as_ref().map(reference_from_json).transpose()
     }
 
     /// Credentials for the same cluster as one of its service accounts, from a short-lived token.
     pub async fn service_account(&self, namespace: &str, name: &str) -> Result<ClusterAccess> {
-        let path = format!("{}/{}/token", core_path(namespace, "serviceaccounts")?, segment(name)?);
+        let accounts = objects("v1", "serviceaccounts", Some(namespace))?;
         let request = json!({
             "apiVersion": "authentication.k8s.io/v1",
             "kind": "TokenRequest",
             "spec": {"expirationSeconds": TOKEN_SECONDS},
         });
-        let answer = self.send(Method::POST, &path, Some(&request)).await;
+        let request = accounts.create_subresource("token", name, &PostParams::default(), request.to_string().into());
+        let answer = self.send(request).await;
         let answer = answer.with_context(|| format!("getting a token for the service account `{namespace}/{name}`"))?;
         let answer = answer.ok_or_else(|| Error::new(format!("there is no service account `{namespace}/{name}`")))?;
         let mut kubeconfig: Value = serde_json::from_slice(&self.access.kubeconfig)?;
@@ -66,19 +60,29 @@ impl Cluster {
         Ok(ClusterAccess { kubeconfig: kubeconfig.to_string().into() })
     }
 
-    /// Reads a path. `None` is "not found".
-    pub async fn get(&self, path: &str) -> Result<Option<Value>> {
-        self.send(Method::GET, path, None).await
+    /// Reads one of some [`objects`]. `None` is "not found".
+    pub async fn get(&self, objects: &Request, name: &str) -> Result<Option<Value>> {
+        self.send(objects.get(name, &GetParams::default())).await
     }
 
-    /// Makes one request. `None` is "not found".
-    pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Option<Value>> {
-        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = http::Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, kind);
-        let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes())?;
-        let answer = tokio::time::timeout(REQUEST_TIME, self.client.request_text(request)).await;
-        match answer.map_err(|_| Error::new("the API server does not answer"))? {
-            Ok(text) => Ok(Some(serde_json::from_str(&text).context("reading the API server's answer")?)),
+    /// Reads what is no object, such as `/version`.
+    pub(crate) async fn get_path(&self, path: &str) -> Result<Option<Value>> {
+        self.send(http::Request::get(path).body(Vec::new()).map_err(request::Error::BuildRequest)).await
+    }
+
+    /// Makes a request that [`objects`] has built. `None` is "not found".
+    pub async fn send(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<Option<Value>> {
+        let text = self.call(self.client.request_text(request?)).await?;
+        text.map(|text| serde_json::from_str(&text).context("reading the API server's answer")).transpose()
+    }
+
+    /// Gives a call of the client a time limit, and its error our form.
+    async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+        match tokio::time::timeout(REQUEST_TIME, call)
+            .await
+            .map_err(|_| Error::new("the API server does not answer"))?
+        {
+            Ok(answer) => Ok(Some(answer)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(kube::Error::Api(status)) => Err(Error::new(status.message)),
             Err(error) => Err(Error::from(error).context("calling the API server")),
@@ -86,16 +90,25 @@ impl Cluster {
     }
 }
 
-/// The path of a kind of the core group in a namespace.
-fn core_path(namespace: &str, plural: &str) -> Result<String> {
-    Ok(format!("/api/v1/namespaces/{}/{plural}", segment(namespace)?))
+/// Builds the requests for one resource, in a namespace or in all.
+pub fn objects(api_version: &str, plural: &str, namespace: Option<&str>) -> Result<Request> {
+    let (group, version) = group_version(api_version)?;
+    if let Some(namespace @ ("" | "." | "..")) = namespace {
+        return Err(Error::new(format!("`{namespace}` is not a valid name")));
+    }
+    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
+    Ok(Request::new(DynamicObject::url_path(&resource, namespace)))
 }
 
-/// Writes a name as one segment of a path, or as the value of a query parameter.
-pub fn segment(name: &str) -> Result<String> {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    if matches!(name, "" | "." | "..") {
-        return Err(Error::new(format!("`{name}` is not a valid name")));
+/// Splits an `apiVersion`, which kube puts in a path as it is.
+pub(crate) fn group_version(api_version: &str) -> Result<(&str, &str)> {
+    let is_name = |text: &str| {
+        text.starts_with(char::is_alphanumeric)
+            && text.bytes().all(|it| it.is_ascii_alphanumeric() || b".-".contains(&it))
+    };
+    match api_version.split_once('/') {
+        Some((group, version)) if is_name(group) && is_name(version) => Ok((group, version)),
+        None if is_name(api_version) => Ok(("", api_version)),
+        _ => Err(Error::new(format!("`{api_version}` is not a valid `apiVersion`"))),
     }
-    Ok(utf8_percent_encode(name, RESERVED).to_string())
 }

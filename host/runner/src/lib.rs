@@ -1,20 +1,21 @@
-//! Runs the fetch, template and deploy stages of a package.
+//! Carries out a plan: runs the fetch, template and deploy steps of an App. It knows no function by name.
 //!
-//! [`Manifests`] turns files into [`App`]s. A [`Pipeline`] finds each step's function in a [`Directory`], checks its
-//! options, and runs the stages in their [`Surroundings`]. The runner knows no function by name: [`manifest::legacy`]
-//! alone maps kapp-controller's own fields to them.
+//! [`Functions`] finds each step's function in a [`Directory`], and the planner makes a plan from their descriptions. A
+//! [`Pipeline`] reads from its [`Environment`] the Secrets, ConfigMaps and cluster facts that the plan names, and calls
+//! the functions stage by stage. Every call passes through it, so this is where Secrets are kept out of messages, and
+//! where a deploy step's state is saved. A front hears of all that as [`Progress`].
 
-mod app;
 pub mod cluster;
 mod directory;
-pub mod manifest;
+mod environment;
+mod functions;
 mod pipeline;
 mod progress;
-mod surroundings;
+mod state;
 
-pub use app::{App, FunctionRef, Origin, RemoteCluster, Step};
-pub use directory::{Directory, Handle, LocalDirectory};
-pub use manifest::Manifests;
-pub use pipeline::{Action, Pipeline, Rendering, Turn, Waiting, check_step};
+pub use directory::local::LocalDirectory;
+pub use directory::{Directory, Handle};
+pub use environment::{Destination, Environment, SopsStep};
+pub use functions::Functions;
+pub use pipeline::{Action, Pipeline, Rendering, Turn, Waiting};
 pub use progress::{Progress, Update};
-pub use surroundings::{Destination, Login, SopsStep, Surroundings};

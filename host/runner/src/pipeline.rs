@@ -1,4 +1,4 @@
-//! An App whose steps have been found and checked, ready to run stage by stage.
+//! A plan whose steps have all that they need, ready to run stage by stage.
 
 mod ciphertext;
 mod deploy;
@@ -7,75 +7,86 @@ mod ready;
 mod secrets;
 mod stream;
 mod template;
+mod values;
 
 pub use deploy::{Action, Turn, Waiting};
 use futures::future::BoxFuture;
+use pkgfn_planner::{App, Plan, Step};
 use pkgfn_sdk::client::{Host, Input, Method};
-use pkgfn_sdk::{Deployed, Error, Event, Query, Result, Stage};
+use pkgfn_sdk::{Bytes, Deployed, Error, Event, Query, Result, Stage};
 use ready::ReadyStep;
-pub use ready::check as check_step;
 use secrets::Secrets;
 use serde_json::Value;
 pub use template::Rendering;
+use tracing::Instrument;
 
-use crate::{App, Directory, Progress, Step, Surroundings, Update};
+use crate::environment::{Environment, SopsStep};
+use crate::functions::Functions;
+use crate::progress::{Progress, Update};
 
 /// Runs one App.
 pub struct Pipeline<'a> {
-    app: &'a App,
-    surroundings: &'a Surroundings,
+    app: App,
+    environment: &'a Environment,
     progress: &'a dyn Progress,
-    steps: Vec<ReadyStep<'a>>,
+    steps: Vec<ReadyStep>,
     secrets: Secrets,
 }
 
 impl<'a> Pipeline<'a> {
-    /// Finds the function of each step in the `run` stages, checks its options, and reads the Secrets and ConfigMaps
-    /// that they name. Steps in the `check` stages are only checked. All that is wrong is reported at once, and no step
-    /// has run.
-    pub async fn prepare(
-        app: &'a App,
-        (run, check): (&[Stage], &[Stage]),
-        directory: &dyn Directory,
-        surroundings: &'a Surroundings,
+    /// Has each function check its options, and reads what the plan names. All that is wrong is reported at once, and
+    /// no step has run.
+    pub async fn new(
+        Plan { app, steps, checked }: Plan,
+        functions: &Functions,
+        environment: &'a Environment,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        let mut pipeline = Self { app, surroundings, progress, steps: Vec::new(), secrets: Secrets::default() };
-        surroundings.secrets.iter().for_each(|data| pipeline.secrets.add(data.clone()));
-        let empty = run.iter().filter(|stage| app.stage(**stage).next().is_none());
-        let mut errors: Vec<_> =
-            empty.map(|stage| Error::new(format!("`{}` has no {stage} step", app.metadata.name))).collect();
-        for step in &app.steps {
-            let result = if run.contains(&step.stage) {
-                ReadyStep::prepare(app, step, directory, surroundings).await.map(|ready| pipeline.steps.push(ready))
-            } else if check.contains(&step.stage) && !directory.needs_image(step) {
-                ready::check(step, directory).await.map(drop)
-            } else {
-                Ok(())
+        let (mut ready, mut errors, secrets) = (Vec::new(), Vec::new(), Secrets::default());
+        environment.secrets.iter().for_each(|data| secrets.add(data.clone()));
+        for (planned, runs) in steps.into_iter().map(|it| (it, true)).chain(checked.into_iter().map(|it| (it, false))) {
+            let name = planned.step.to_string();
+            let prepared = async {
+                let function = functions.get(&planned.step).ok_or_else(|| Error::new("its function is not at hand"))?;
+                function.check(&planned.step, &planned.options).await?;
+                if runs {
+                    ready.push(ReadyStep::new(&app, planned, function.clone(), environment, &secrets).await?);
+                }
+                Ok::<_, Error>(())
             };
-            errors.extend(result.err().map(|error| error.context(step)));
+            errors.extend(prepared.await.err().map(|error| error.context(name)));
         }
         Error::check(errors)?;
-        pipeline.check_folders()?;
-        pipeline.check_applier()?;
-        pipeline.add_install_values().await?;
-        Ok(pipeline)
+        Ok(Self { app, environment, progress, steps: ready, secrets })
     }
 
     /// The App that it runs.
-    pub fn app(&self) -> &'a App {
-        self.app
+    pub fn app(&self) -> &App {
+        &self.app
+    }
+
+    /// The data of the Secrets that have reached a step so far, for [`Environment::secrets`] of a later run.
+    pub fn secrets(&self) -> Vec<Bytes> {
+        self.secrets.data()
+    }
+
+    /// Whether the App has a sops step, in this run or beside it.
+    pub fn sops_step(&self) -> SopsStep {
+        if self.steps.iter().any(|ready| ready.planned.decrypts) { SopsStep::Present } else { self.environment.sops }
     }
 
     /// The steps of a stage that is going to run.
-    fn stage(&self, stage: Stage) -> impl Iterator<Item = &ReadyStep<'a>> {
-        self.steps.iter().filter(move |ready| ready.step.stage == stage)
+    fn stage(&self, stage: Stage) -> impl Iterator<Item = &ReadyStep> {
+        self.steps.iter().filter(move |ready| ready.step().stage == stage)
     }
 
     /// Reports a step's start and end, and names it in its error, which it clears of Secrets.
     async fn tracked<T>(&self, step: &Step, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.progress.update(step, Update::Started);
-        let result = work.await;
+        let pkgfn_sdk::App { namespace, name, .. } = &self.app.metadata;
+        let span =
+            tracing::info_span!("call", app = %format_args!("{namespace}/{name}"), %step, function = %step.function);
+        let result = work.instrument(span).await;
         self.progress.update(step, if result.is_ok() { Update::Finished } else { Update::Failed });
         result.map_err(|error| self.secrets.hide_error(&error).context(step))
     }
@@ -84,28 +95,28 @@ impl<'a> Pipeline<'a> {
 /// What the pipeline does for one running step.
 struct StepHost<'a> {
     pipeline: &'a Pipeline<'a>,
-    ready: &'a ReadyStep<'a>,
+    ready: &'a ReadyStep,
     /// Hears each event before the front does.
     listener: &'a (dyn Fn(&Event) + Sync),
 }
 
 impl<'a> StepHost<'a> {
-    fn new(pipeline: &'a Pipeline<'a>, ready: &'a ReadyStep<'a>) -> Self {
+    fn new(pipeline: &'a Pipeline<'a>, ready: &'a ReadyStep) -> Self {
         Self { pipeline, ready, listener: &|_| {} }
     }
 
     /// Calls a deploy step, and clears what it says of Secrets before any of that is saved or shown.
     async fn deploy(&self, method: Method, input: Input) -> Result<Deployed> {
         let (ready, secrets) = (self.ready, &self.pipeline.secrets);
-        secrets.enter(ready.step, &input);
+        secrets.enter(ready.step(), &input);
         let is_first_pass = input.deployment.as_ref().is_some_and(|deployment| deployment.pass == 1);
-        if let (Some(yaml), Some(destination)) = (&input.yaml, &self.pipeline.surroundings.destination)
+        if let (Some(yaml), Some(destination)) = (&input.yaml, &self.pipeline.environment.destination)
             && is_first_pass
-            && ready.can(pkgfn_sdk::capability::APPLY)
+            && ready.planned.can(pkgfn_sdk::capability::APPLY)
         {
             ciphertext::check_kinds(self.pipeline.sops_step(), yaml, &destination.cluster).await?;
         }
-        let mut deployed = ready.function.client.deploy(method, input, ready.timeout(), self).await?;
+        let mut deployed = ready.function.client.deploy(method, input, ready.planned.timeout, self).await?;
         for condition in &mut deployed.conditions {
             [&mut condition.reason, &mut condition.message].into_iter().for_each(|text| secrets.hide(text));
         }
@@ -118,15 +129,15 @@ impl Host for StepHost<'_> {
     fn event(&self, mut event: Event) {
         (self.listener)(&event);
         self.pipeline.secrets.hide_event(&mut event);
-        self.pipeline.progress.update(self.ready.step, Update::Event(event));
+        self.pipeline.progress.update(self.ready.step(), Update::Event(event));
     }
 
     fn observe<'a>(&'a self, query: &'a Query) -> BoxFuture<'a, Result<Vec<Value>>> {
         Box::pin(async move {
-            if !self.ready.can(pkgfn_sdk::capability::OBSERVE) {
+            if !self.ready.planned.can(pkgfn_sdk::capability::OBSERVE) {
                 return Err(Error::new("the function asks for objects, but does not declare the `observe` capability"));
             }
-            let objects = self.pipeline.surroundings.observe(self.pipeline.app, query).await?;
+            let objects = self.pipeline.environment.observe(&self.pipeline.app, query).await?;
             self.pipeline.secrets.observed(&objects);
             Ok(objects)
         })

@@ -1,8 +1,7 @@
 //! How a front hears of a run.
 
+use pkgfn_planner::Step;
 use pkgfn_sdk::{Condition, Event, Fetched};
-
-use crate::Step;
 
 /// Something that happened in a step.
 pub enum Update<'a> {

@@ -42,17 +42,11 @@ impl VersionSelection {
     /// The highest of `tags` that is allowed. Build metadata counts in the order, and of equal versions the last wins.
     pub fn select<'a>(&self, tags: impl IntoIterator<Item = &'a str>) -> Result<&'a str> {
         let selection = self.semver.as_ref().ok_or_else(|| Error::Invalid("a selection needs `semver`".into()))?;
-        let range = parse_range(&selection.constraints).ok_or_else(|| {
-            let constraints = &selection.constraints;
-            Error::Invalid(format!("`{constraints}` is not a version range such as `>=1.2.0 <2.0.0 || 3.x`"))
-        })?;
+        let contains = selection.range()?;
         let parse = |tag: &'a str| Some((Version::parse(tag.strip_prefix('v').unwrap_or(tag)).ok()?, tag));
         let mut versions: Vec<_> = tags.into_iter().filter_map(parse).collect();
         versions.sort_by(|a, b| a.0.cmp(&b.0));
-        let mut in_range = versions
-            .iter()
-            .rev()
-            .filter(|(version, _)| range.iter().any(|terms| terms.iter().all(|term| term.allows(version))));
+        let mut in_range = versions.iter().rev().filter(|(version, _)| contains(version));
         let first = in_range.clone().next();
         if let Some((_, tag)) = in_range.find(|(version, _)| selection.allows_prerelease(version)) {
             return Ok(tag);
@@ -66,6 +60,14 @@ impl VersionSelection {
 }
 
 impl SemverSelection {
+    /// Tells whether a version meets `constraints`.
+    pub fn range(&self) -> Result<impl Fn(&Version) -> bool + use<>> {
+        let range = parse_range(&self.constraints).ok_or_else(|| {
+            Error::Invalid(format!("`{}` is not a version range such as `>=1.2.0 <2.0.0 || 3.x`", self.constraints))
+        })?;
+        Ok(move |version: &Version| range.iter().any(|terms| terms.iter().all(|term| term.allows(version))))
+    }
+
     fn allows_prerelease(&self, version: &Version) -> bool {
         version.pre.is_empty()
             || self.prereleases.as_ref().is_some_and(|Prereleases { identifiers }| {

@@ -21,10 +21,13 @@ pub struct Reading {
     places: Vec<Range<u32>>,
 }
 
+/// Gets the text from an escape on. Returns the escape's length, and its bytes.
+type Unescape = fn(&[u8]) -> Option<(usize, Vec<u8>)>;
+
 #[derive(Clone, Copy)]
 enum Decoding {
-    /// Replaces each escape, given the text from there on, with its bytes. It also returns the escape's length.
-    Escapes(fn(&[u8]) -> Option<(usize, Vec<u8>)>),
+    /// Replaces each escape with its bytes.
+    Escapes(Unescape),
     /// Joins digits of some bits each into bytes, after skipping a few. A run can start anywhere, so each offset counts.
     Digits { value: fn(u8) -> Option<u8>, bits: u32, skip: usize },
 }

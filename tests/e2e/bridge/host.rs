@@ -17,10 +17,14 @@ use crate::support::{Served, app, assert_has, documents, pkgfn, spawn_function};
 pub const APP: &str = "apps.kappctrl.k14s.io";
 
 /// As much of kapp-controller's kinds as the host reads.
-fn define_apps(cluster: &Cluster) {
+pub fn define_apps(cluster: &Cluster) {
     static DEFINED: Once = Once::new();
     DEFINED.call_once(|| {
-        for (name, kind) in [(APP, "App"), ("packagerepositories.packaging.carvel.dev", "PackageRepository")] {
+        for (name, kind) in [
+            (APP, "App"),
+            ("packageinstalls.packaging.carvel.dev", "PackageInstall"),
+            ("packagerepositories.packaging.carvel.dev", "PackageRepository"),
+        ] {
             let (plural, group) = name.split_once('.').unwrap();
             let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
             let version = json!({

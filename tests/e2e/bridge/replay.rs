@@ -86,13 +86,14 @@ impl Replay {
         Ok((if directories.len() == 1 && directories[0]["path"] == "0" { format!("{folder}/0") } else { folder }, lock))
     }
 
-    /// Fetches, and runs the `ytt` and `kbld` steps.
+    /// Fetches, and runs the `ytt`, `kbld` and `helmTemplate` steps.
     pub fn render(&self, spec: &Value) -> Answer {
         let (root, _) = self.fetch(spec)?;
         let mut previous = None;
         for (tool, step) in items(&spec["template"]).flat_map(entries) {
             let arguments = self.template_arguments(tool, step, &root, previous.is_some());
             let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+            let tool = tool.trim_end_matches("Template");
             previous = Some(answer(&mut self.tool(tool, &arguments), previous.as_deref().unwrap_or_default())?);
         }
         Ok(previous.unwrap_or_default())
@@ -105,7 +106,13 @@ impl Replay {
             _ => format!("{root}/{path}"),
         };
         let mut flags: Vec<_> = items(&step["paths"]).map(|path| ("-f", in_root(text(path)))).collect();
-        if flags.is_empty() {
+        let mut words = Vec::new();
+        if tool == "helmTemplate" {
+            let own = |field: &str| step[field].as_str().unwrap_or(text(&self.metadata[field])).to_owned();
+            let chart = in_root(step["path"].as_str().unwrap_or("."));
+            words = vec!["template".into(), own("name"), chart, "--include-crds".into()];
+            flags.push(("--namespace", own("namespace")));
+        } else if flags.is_empty() {
             flags.push(("-f", in_root(if is_piped { "-" } else { "." })));
         }
         if step["inline"].is_object() {
@@ -118,20 +125,21 @@ impl Replay {
             flags.push(("-f", folder));
         }
         flags.extend(items(&step["fileMarks"]).map(|mark| ("--file-mark", text(mark).into())));
+        let values = if words.is_empty() { "--data-values-file" } else { "--values" };
         for source in items(&step["valuesFrom"]) {
             let downward = json!({"downwardapi_0.yaml": json!({"metadata": self.metadata}).to_string()});
             let keys = match (source["path"].as_str(), source["secretRef"]["name"].as_str()) {
                 (Some(path), _) => {
-                    flags.push(("--data-values-file", in_root(path)));
+                    flags.push((values, in_root(path)));
                     continue;
                 }
                 (_, Some(secret)) => files(&self.secrets[secret]),
                 _ => files(&downward),
             };
             let folder = self.temporary("template-values", &keys);
-            flags.extend(keys.iter().map(|(key, _)| ("--data-values-file", format!("{folder}/{key}"))));
+            flags.extend(keys.iter().map(|(key, _)| (values, format!("{folder}/{key}"))));
         }
-        let arguments = flags.into_iter().flat_map(|(flag, value)| [flag.into(), value]);
+        let arguments = words.into_iter().chain(flags.into_iter().flat_map(|(flag, value)| [flag.into(), value]));
         arguments.chain((tool == "kbld").then(|| "--build=false".into())).collect()
     }
 

@@ -1,7 +1,8 @@
 //! Versions side by side, moving between them, and removing what is unused.
 
 use pkgfn_fixture::wait_until;
-use pkgfn_runner::{Directory, FunctionRef, Step};
+use pkgfn_planner::{FunctionRef, Step};
+use pkgfn_runner::Directory;
 use pkgfn_sdk::Stage;
 use serde_json::{Value, json};
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use pkgfn_controller::{ClusterDirectory, DirectoryOptions, Image};
 use pkgfn_fixture::{Cluster, Folder, Kubectl, Process, run, wait_until};
-use pkgfn_runner::{Directory, FunctionRef, Handle, Step};
+use pkgfn_planner::{FunctionRef, Step};
+use pkgfn_runner::{Directory, Handle};
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::{Result, Stage};
 use serde_json::{Value, json};

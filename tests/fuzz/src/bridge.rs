@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use pkgfn_bridge::{Bridge, Invocation, Output, Tool};
 use pkgfn_kube::Trust;
-use pkgfn_runner::manifest::legacy::carrier;
+use pkgfn_planner::kapp_controller::carrier;
 use pkgfn_runner::{Directory, LocalDirectory};
 use pkgfn_sdk::{Function, Info, Render, Rendered, Result, TemplateRequest, capability};
 use serde_json::Value;

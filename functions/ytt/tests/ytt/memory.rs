@@ -18,7 +18,7 @@ fn server(limit: &str) -> FunctionServer {
 
 fn step(server: &FunctionServer, tenant: usize, template: &str) -> Trial {
     let client = Client::connect(&server.endpoint, &Security::default()).unwrap();
-    let mut trial = Trial::with_client(client, json!({})).file("t.yml", template.to_owned());
+    let mut trial = Trial::with_client(client, json!({})).file("t.yml", template);
     trial.input.call.app.get_or_insert_default().namespace = format!("team-{tenant}");
     trial
 }

@@ -1,7 +1,7 @@
 //! The manifests of a release. They use kapp-controller's own fields, so that any repository can carry them.
 
 use pkgfn_oci::Reference;
-use pkgfn_runner::manifest::images::{ImagesLock, LOCK_FILE};
+use pkgfn_planner::images::{ImagesLock, LOCK_FILE};
 use pkgfn_sdk::{Result, Tree};
 use pkgfn_yaml::json::emit;
 use serde_json::{Value, json};

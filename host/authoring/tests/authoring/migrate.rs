@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use pkgfn_authoring::{Migration, migrate};
-use pkgfn_runner::Origin;
-use pkgfn_runner::manifest::{Schemas, compile};
+use pkgfn_planner::Origin;
+use pkgfn_planner::compile::{Schemas, compile};
 use pkgfn_yaml::json::{emit, parse_all};
 use serde_json::Value;
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use pkgfn_runner::{FunctionRef, Handle, Step};
+use pkgfn_planner::{FunctionRef, Step};
+use pkgfn_runner::Handle;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};

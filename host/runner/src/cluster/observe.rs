@@ -1,9 +1,11 @@
 //! Answers a function's queries from the cluster.
 
+use kube::api::ListParams;
+use kube::core::Request;
 use pkgfn_sdk::{Error, Query, Result, ResultExt};
 use serde_json::Value;
 
-use super::{Cluster, segment};
+use super::{Cluster, group_version, objects};
 
 impl Cluster {
     /// The objects that match a query. A kind that the cluster does not serve has none.
@@ -15,10 +17,10 @@ impl Cluster {
     async fn read(&self, query: &Query, default_namespace: &str) -> Result<Vec<Value>> {
         let Some(collection) = self.collection(query, default_namespace).await? else { return Ok(Vec::new()) };
         let objects = if query.name.is_empty() {
-            let list = self.get(&format!("{collection}{}", label_selector(query)?)).await?.unwrap_or_default();
+            let list = self.send(collection.list(&label_selector(query)?)).await?.unwrap_or_default();
             list["items"].as_array().cloned().unwrap_or_default()
         } else {
-            self.get(&format!("{collection}/{}", segment(&query.name)?)).await?.into_iter().collect()
+            self.get(&collection, &query.name).await?.into_iter().collect()
         };
         let complete = |object: Value| {
             let Value::Object(mut fields) = object else { return None };
@@ -32,29 +34,23 @@ impl Cluster {
         Ok(pkgfn_sdk::client::select(&objects, query, default_namespace))
     }
 
-    async fn collection(&self, query: &Query, default_namespace: &str) -> Result<Option<String>> {
-        let root = match query.api_version.split_once('/') {
-            Some((group, version)) => format!("/apis/{}/{}", segment(group)?, segment(version)?),
-            None => format!("/api/{}", segment(&query.api_version)?),
+    async fn collection(&self, query: &Query, default_namespace: &str) -> Result<Option<Request>> {
+        let served = match group_version(&query.api_version)? {
+            ("", version) => self.call(self.client.list_core_api_resources(version)).await?,
+            _ => self.call(self.client.list_api_group_resources(&query.api_version)).await?,
         };
-        let served = self.get(&root).await?.unwrap_or_default();
-        let resources = served["resources"].as_array().into_iter().flatten();
-        let mut named = resources.filter_map(|resource| Some((resource["name"].as_str()?, resource)));
-        let found = named.find(|(name, resource)| resource["kind"] == query.kind.as_str() && !name.contains('/'));
-        let Some((plural, resource)) = found else { return Ok(None) };
-        if resource["namespaced"] != true {
-            return Ok(Some(format!("{root}/{}", segment(plural)?)));
-        }
+        let mut resources = served.into_iter().flat_map(|served| served.resources);
+        let Some(found) = resources.find(|it| it.kind == query.kind && !it.name.contains('/')) else { return Ok(None) };
         let namespace = if query.namespace.is_empty() { default_namespace } else { &query.namespace };
-        Ok(Some(format!("{root}/namespaces/{}/{}", segment(namespace)?, segment(plural)?)))
+        objects(&query.api_version, &found.name, found.namespaced.then_some(namespace)).map(Some)
     }
 }
 
-fn label_selector(query: &Query) -> Result<String> {
+fn label_selector(query: &Query) -> Result<ListParams> {
     let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
     if let Some((key, _)) = query.labels.iter().find(|(key, value)| !is_plain(key) || !is_plain(value)) {
         return Err(Error::new(format!("the label `{key}` or its value is not valid")));
     }
     let terms: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    Ok(if terms.is_empty() { String::new() } else { format!("?labelSelector={}", segment(&terms.join(","))?) })
+    Ok(ListParams::default().labels(&terms.join(",")))
 }

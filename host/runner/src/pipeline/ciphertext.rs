@@ -11,8 +11,8 @@ use pkgfn_sdk::{Document, Error, Result, Tree, ValuesFile};
 use serde_json::Value;
 
 use super::stream;
-use crate::SopsStep;
-use crate::cluster::{Cluster, segment};
+use crate::cluster::{Cluster, group_version};
+use crate::environment::SopsStep;
 
 /// sops writes each value as `ENC[AES256_GCM,data:…,iv:…,tag:…,type:…]`, in every format.
 const CIPHER: &str = "AES256_GCM";
@@ -121,8 +121,9 @@ fn declared_schema(yaml: &[u8], group: &str, version: &str, kind: &str) -> Optio
 
 /// From OpenAPI, which every account may read.
 async fn served_schema(cluster: &Cluster, group: &str, version: &str, kind: &str) -> Option<Value> {
-    let path = format!("/openapi/v3/apis/{}/{}", segment(group).ok()?, segment(version).ok()?);
-    let api = cluster.get(&path).await.ok()??;
+    let api_version = format!("{group}/{version}");
+    group_version(&api_version).ok()?;
+    let api = cluster.get_path(&format!("/openapi/v3/apis/{api_version}")).await.ok()??;
     let is_its = |schema: &&Value| {
         let served = &schema["x-kubernetes-group-version-kind"][0];
         served["group"] == group && served["kind"] == kind

@@ -1,13 +1,12 @@
 //! The deploy stage: steps around one applier, repeated until they settle.
 
-mod steps;
 mod waiting;
 
-use std::cmp::Ordering;
 use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use pkgfn_planner::Step;
 use pkgfn_sdk::client::Method;
 use pkgfn_sdk::proto::{Deployment, Log, change::Operation, deployment::Position, log::Level};
 use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
@@ -15,8 +14,9 @@ use waiting::Probe;
 pub use waiting::Waiting;
 
 use super::{Pipeline, ReadyStep, StepHost};
-use crate::cluster::state::{Saved, Store};
-use crate::{Destination, Step, Update};
+use crate::environment::Destination;
+use crate::progress::Update;
+use crate::state::{Saved, Store};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
 
@@ -97,14 +97,14 @@ impl Pipeline<'_> {
     }
 
     async fn run(&self, action: Action, pace: Pace) -> Result<Turn> {
-        let destination = self.surroundings.destination.as_ref().ok_or_else(|| Error::new("there is no cluster"))?;
+        let destination = self.environment.destination.as_ref().ok_or_else(|| Error::new("there is no cluster"))?;
         let (method, yaml) = match action {
             Action::Deploy(yaml) => (Method::Deploy, Some(yaml)),
             Action::Delete => (Method::Delete, None),
             Action::Inspect => (Method::Inspect, None),
         };
         let mut store = Store::empty(&destination.cluster, &destination.target);
-        let keeps_state = self.stage(Stage::Deploy).any(|ready| ready.can(capability::STATE));
+        let keeps_state = self.stage(Stage::Deploy).any(|ready| ready.planned.can(capability::STATE));
         // A delete also clears the state of steps that the App no longer has.
         if method == Method::Delete || keeps_state {
             store.load().await?;
@@ -174,21 +174,16 @@ impl<'a> Run<'a> {
     /// Runs each step once, and returns the one that wants the next pass soonest.
     async fn pass(&mut self, mut yaml: Option<Bytes>) -> Result<Option<Unsettled<'a>>> {
         let pipeline = self.pipeline;
-        let applier = pipeline.stage(Stage::Deploy).position(|ready| ready.can(capability::APPLY)).unwrap_or_default();
         let (changes, mut unsettled) = (Mutex::new(Vec::new()), Vec::new());
         self.failures.clear();
         self.probes.clear();
-        for (index, ready) in pipeline.stage(Stage::Deploy).enumerate() {
-            let position = match index.cmp(&applier) {
-                Ordering::Less => Position::BeforeApply,
-                Ordering::Equal => Position::Apply,
-                Ordering::Greater => Position::AfterApply,
-            };
+        for ready in pipeline.stage(Stage::Deploy) {
+            let position = ready.planned.position;
             let is_held_up = !unsettled.is_empty() || !self.failures.is_empty();
             if position == Position::Apply && self.method == Method::Delete && !self.dry_run && is_held_up {
                 break;
             }
-            let deployed = pipeline.tracked(ready.step, self.call(ready, position, yaml.clone(), &changes)).await;
+            let deployed = pipeline.tracked(ready.step(), self.call(ready, yaml.clone(), &changes)).await;
             // What the applier fails on, such as a Job with a nonce, may need a new id. So the deploy outlasts that
             // failure only if it has been applied before, and a step is still in the middle of its work.
             if deployed.is_err() && position == Position::Apply {
@@ -200,25 +195,19 @@ impl<'a> Run<'a> {
             yaml = yaml.map(|unchanged| deployed.yaml.unwrap_or(unchanged));
             match deployed.deferred_failure {
                 // A dry run comes before the deploy that may mend things, and must not stand in its way.
-                Some(error) if self.dry_run => self.log(ready.step, Level::Warning, error),
-                failure => self.failures.extend(failure.map(|error| error.context(ready.step))),
+                Some(error) if self.dry_run => self.log(ready.step(), Level::Warning, error),
+                failure => self.failures.extend(failure.map(|error| error.context(ready.step()))),
             }
             let conditions = deployed.conditions;
-            unsettled.extend(deployed.run_again_after.map(|wait| Unsettled { step: ready.step, wait, conditions }));
+            unsettled.extend(deployed.run_again_after.map(|wait| Unsettled { step: ready.step(), wait, conditions }));
         }
         self.is_open = !unsettled.is_empty();
         Ok(unsettled.into_iter().min_by_key(|unsettled| unsettled.wait))
     }
 
-    async fn call(
-        &mut self,
-        ready: &ReadyStep<'a>,
-        position: Position,
-        yaml: Option<Bytes>,
-        changes: &Mutex<Vec<Change>>,
-    ) -> Result<Deployed> {
-        let key = self.pipeline.state_key(ready.step);
-        let state = self.store.get(&key).state;
+    async fn call(&mut self, ready: &ReadyStep, yaml: Option<Bytes>, changes: &Mutex<Vec<Change>>) -> Result<Deployed> {
+        let (key, position) = (&ready.planned.state_key, ready.planned.position);
+        let state = self.store.get(key).state;
         let changes = || changes.lock().unwrap_or_else(PoisonError::into_inner);
         let mut input = ready.input.clone();
         input.yaml = yaml;
@@ -230,7 +219,7 @@ impl<'a> Run<'a> {
             pass: self.pass,
             deploy_id: self.deploy_id.clone(),
             state: if state.is_null() { Bytes::new() } else { state.to_string().into() },
-            cluster: ready.can(capability::CLUSTER).then(|| self.destination.cluster.access().clone()),
+            cluster: ready.planned.can(capability::CLUSTER).then(|| self.destination.cluster.access().clone()),
         });
         let asked = (self.method == Method::Deploy).then(|| input.clone());
         let listener = |event: &Event| {
@@ -249,17 +238,17 @@ impl<'a> Run<'a> {
         if position == Position::Apply && is_resuming && has_written() {
             self.store.note_applied().await?;
         }
-        self.keep(ready, &key, &deployed).await?;
+        self.keep(ready, key, &deployed).await?;
         self.probes.extend(asked.and_then(|asked| Probe::after(ready, asked, &deployed)));
         Ok(deployed)
     }
 
     /// Saves what a step left before any later step can act on it, and reports its conditions.
-    async fn keep(&mut self, ready: &ReadyStep<'a>, key: &str, deployed: &Deployed) -> Result<()> {
+    async fn keep(&mut self, ready: &ReadyStep, key: &str, deployed: &Deployed) -> Result<()> {
         let before = self.store.get(key);
         let state = match &deployed.state {
             None => before.state.clone(),
-            Some(_) if !ready.can(capability::STATE) => {
+            Some(_) if !ready.planned.can(capability::STATE) => {
                 return Err(Error::new("the function returned state, but does not declare the `state` capability"));
             }
             Some(state) if state.len() > MAX_STATE_BYTES => return Err(Error::new("the step's state is over 64 KiB")),
@@ -268,7 +257,7 @@ impl<'a> Run<'a> {
         if self.method == Method::Inspect {
             let saved: Vec<_> = before.conditions.iter().map(Condition::from).collect();
             for condition in if deployed.conditions.is_empty() { &saved } else { &deployed.conditions } {
-                self.pipeline.progress.update(ready.step, Update::Condition(condition));
+                self.pipeline.progress.update(ready.step(), Update::Condition(condition));
             }
             return Ok(());
         }
@@ -277,7 +266,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let after = Saved { state, conditions: deployed.conditions.iter().map(Into::into).collect() };
-        let is_kept = ready.can(capability::STATE) && !self.dry_run;
+        let is_kept = ready.planned.can(capability::STATE) && !self.dry_run;
         let is_waiting = self.is_resumable && deployed.run_again_after.is_some();
         if is_waiting {
             self.store.deploy_id = Some(self.deploy_id.clone());
@@ -295,14 +284,14 @@ impl<'a> Run<'a> {
             let is_new = !before.conditions.contains(&condition.into());
             // An App's status holds the output of its last run alone, so each run says how things stand.
             if is_new || self.pass == 1 {
-                self.pipeline.progress.update(ready.step, Update::Condition(condition));
+                self.pipeline.progress.update(ready.step(), Update::Condition(condition));
             }
             let app = &self.pipeline.app.metadata;
             if is_new
                 && is_kept
                 && let Err(error) = self.store.announce(app, key, condition).await
             {
-                self.log(ready.step, Level::Info, format_args!("no Kubernetes Event was recorded: {error}"));
+                self.log(ready.step(), Level::Info, format_args!("no Kubernetes Event was recorded: {error}"));
             }
         }
         Ok(())

@@ -8,6 +8,7 @@ mod public;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use pkgfn_planner::Step;
 use pkgfn_redact::{Redactor, Values, secret_data};
 use pkgfn_sdk::client::Input;
 use pkgfn_sdk::proto::{Problem, reference::Kind};
@@ -15,9 +16,7 @@ use pkgfn_sdk::{Bytes, Error, Event, ResourceId, Stage};
 use public::Public;
 use serde_json::Value;
 
-use super::{Pipeline, stream};
-use crate::Step;
-use crate::manifest::legacy;
+use super::{stream, values};
 
 /// The one key of a Secret that holds public keys, which an error about a host must be able to show.
 const KNOWN_HOSTS: &str = "ssh-knownhosts";
@@ -35,7 +34,7 @@ enum Level {
 
 /// What one run has seen.
 #[derive(Default)]
-pub(super) struct Secrets(Mutex<Seen>);
+pub struct Secrets(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
@@ -48,18 +47,14 @@ struct Seen {
     redactor: Option<(Level, Redactor)>,
 }
 
-impl Pipeline<'_> {
-    /// The data of the Secrets that have reached a step so far, for [`Surroundings::secrets`] of a later run.
-    ///
-    /// [`Surroundings::secrets`]: crate::Surroundings::secrets
-    pub fn secrets(&self) -> Vec<Bytes> {
-        let seen = self.secrets.lock();
+impl Secrets {
+    /// The data of the Secrets that have been noted.
+    pub fn data(&self) -> Vec<Bytes> {
+        let seen = self.lock();
         let noted = seen.data.iter().filter(|(_, level)| **level == Level::Secret).map(|(data, _)| data.clone());
         noted.chain(seen.rendered()).collect::<BTreeSet<_>>().into_iter().collect()
     }
-}
 
-impl Secrets {
     /// Notes all that a step is about to get.
     pub fn enter(&self, step: &Step, input: &Input) {
         let mut seen = self.lock();
@@ -74,7 +69,7 @@ impl Secrets {
             keys.for_each(|(_, data)| seen.add(data.clone(), Level::Secret));
         }
         input.values.iter().for_each(|file| seen.add(file.data.clone(), Level::Given));
-        legacy::own_values(step, input).into_iter().for_each(|file| seen.add(file.data, Level::Package));
+        values::own_values(step, input).into_iter().for_each(|file| seen.add(file.data, Level::Package));
         for manifest in stream::secrets(input.yaml.as_deref().unwrap_or_default()) {
             if !seen.manifests.contains(manifest) {
                 seen.manifests.insert(Bytes::copy_from_slice(manifest));
@@ -165,7 +160,7 @@ impl Seen {
         let mut values = Values::default();
         self.data.iter().filter(|(_, own)| **own >= level).for_each(|(data, _)| values.add(data));
         if level == Level::Package {
-            self.public.sources().filter(|file| legacy::holds_values(file)).for_each(|file| values.add(&file));
+            self.public.sources().filter(|file| values::holds_values(file)).for_each(|file| values.add(&file));
         }
         self.rendered().for_each(|data| values.add(&data));
         values

@@ -18,7 +18,7 @@ pub struct Schema {
 }
 
 /// What some options ask the host to send beside them.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
     /// Secrets and ConfigMaps, by name.
     pub references: BTreeSet<(Kind, String)>,

@@ -13,11 +13,13 @@ fn budget() -> Budget {
     Budget::new(1024 * MIB, false)
 }
 
+type Asking = Pin<Box<dyn Future<Output = Result<Reservation, Refused>>>>;
+
 /// A call that is driven by hand.
 struct Call {
     account: Account,
     held: Vec<Reservation>,
-    asking: Option<Pin<Box<dyn Future<Output = Result<Reservation, Refused>>>>>,
+    asking: Option<Asking>,
 }
 
 impl Call {

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, select_all};
+use pkgfn_planner::App;
 use pkgfn_sdk::client::{Host, Input, Method};
 use pkgfn_sdk::{Deployed, Error, Event, Query, Result, capability};
 use serde_json::Value;
 
+use crate::directory::Handle;
+use crate::environment::Environment;
 use crate::pipeline::{Pipeline, ReadyStep};
-use crate::{App, Handle, Surroundings};
 
 /// For a step whose work has failed, and which waits for a person.
 const FAILED_PAUSE: Duration = Duration::from_secs(15);
@@ -21,7 +23,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// The steps that were unsettled, or had a deferred failure, in a run's last pass.
 pub struct Waiting {
     app: App,
-    surroundings: Surroundings,
+    environment: Environment,
     probes: Vec<Probe>,
 }
 
@@ -36,7 +38,7 @@ pub(super) struct Probe {
 
 impl Probe {
     /// `None` if the step has nothing left to do. `input` is that of the call that gave `deployed`.
-    pub fn after(ready: &ReadyStep<'_>, mut input: Input, deployed: &Deployed) -> Option<Self> {
+    pub fn after(ready: &ReadyStep, mut input: Input, deployed: &Deployed) -> Option<Self> {
         let pause = deployed.run_again_after.or(deployed.deferred_failure.as_ref().map(|_| FAILED_PAUSE))?;
         let deployment = input.deployment.as_mut()?;
         (deployment.dry_run, deployment.pass) = (true, deployment.pass + 1);
@@ -44,7 +46,7 @@ impl Probe {
             deployment.state = state.clone();
         }
         let answer = digest(&input, deployed);
-        Some(Self { function: ready.function.clone(), input, timeout: ready.timeout(), pause, answer })
+        Some(Self { function: ready.function.clone(), input, timeout: ready.planned.timeout, pause, answer })
     }
 }
 
@@ -52,7 +54,7 @@ impl Waiting {
     pub(super) fn new(pipeline: &Pipeline<'_>, probes: Vec<Probe>) -> Option<Self> {
         (!probes.is_empty()).then(|| Self {
             app: pipeline.app.clone(),
-            surroundings: pipeline.surroundings.clone(),
+            environment: pipeline.environment.clone(),
             probes,
         })
     }
@@ -95,10 +97,10 @@ impl Host for Quiet<'_> {
     fn event(&self, _: Event) {}
 
     fn observe<'a>(&'a self, query: &'a Query) -> BoxFuture<'a, Result<Vec<Value>>> {
-        let Waiting { app, surroundings, .. } = self.waiting;
+        let Waiting { app, environment, .. } = self.waiting;
         Box::pin(async move {
             match self.probe.function.description.can(capability::OBSERVE) {
-                true => surroundings.observe(app, query).await,
+                true => environment.observe(app, query).await,
                 false => Err(Error::new("the function does not declare the `observe` capability")),
             }
         })

@@ -3,15 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use memchr::memmem;
+use pkgfn_planner::Step;
 use pkgfn_redact::looks_random;
 use pkgfn_sdk::client::Input;
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, ResourceId, Tree};
 use serde_json::Value;
 
-use crate::Step;
-use crate::manifest::legacy;
-use crate::pipeline::stream;
+use crate::pipeline::{stream, values};
 
 /// Bounds on the search. What lies beyond them counts as secret.
 const MOST_QUESTIONS: usize = 2000;
@@ -72,7 +71,7 @@ impl Public {
     }
 
     fn is_written(&mut self, words: &[u8], is_secret: &dyn Fn(&Bytes) -> bool) -> bool {
-        let is_open = |text: &Bytes| !is_secret(text) && !legacy::holds_values(text) && !stream::has_secret(text);
+        let is_open = |text: &Bytes| !is_secret(text) && !values::holds_values(text) && !stream::has_secret(text);
         let (strings, files) = self.texts.take().unwrap_or_else(|| {
             (self.strings().into_iter().filter(is_open).collect(), self.files().filter(is_open).collect())
         });

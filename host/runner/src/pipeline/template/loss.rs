@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use pkgfn_planner::Reads;
 use pkgfn_sdk::{Error, Result};
 
-use crate::manifest::legacy::Reads;
 use crate::pipeline::stream;
 
 /// Checks a step's documents against those that it was given.

@@ -1,0 +1,5 @@
+//! Writes progress and results as the tools do, since people and kctrl read them in an App's status.
+
+pub mod kapp;
+pub mod output;
+pub mod vendir;

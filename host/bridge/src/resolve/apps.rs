@@ -1,0 +1,102 @@
+//! kapp-controller's own objects. They are read on demand, since a watch would cost the host every status update of
+//! every App.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::core::Request;
+use pkgfn_runner::cluster::objects;
+use pkgfn_sdk::{App, Error, Result, ResultExt};
+use serde_json::{Value, json};
+
+use super::management_cluster::{ManagementCluster, Names, lock};
+use super::reconcile::{Kind, Reconcile};
+
+const PACKAGING: &str = "packaging.carvel.dev/v1alpha1";
+/// How long a command waits for another's list of Apps, before it makes its own.
+const SHARED_LIST_TIME: Duration = Duration::from_secs(2);
+/// Few, since an App's status can have a megabyte.
+const PAGE_SIZE: u32 = 25;
+
+impl ManagementCluster {
+    /// The App of a reconcile, as it was when a step first needed it.
+    pub(super) async fn app_of(&self, reconcile: Option<&Reconcile>) -> Result<Arc<Value>> {
+        let reconcile = reconcile.ok_or_else(|| {
+            Error::new("the host did not see this App's fetch, so it does not know the App")
+                .help("if the host has just started, the next reconcile will work")
+        })?;
+        if let Some(app) = reconcile.object.get() {
+            return Ok(app.clone());
+        }
+        let missing = || Error::new("function steps run only for an App, and none has this command's UID");
+        let app = self.app(&reconcile.metadata.uid).await?.ok_or_else(missing)?;
+        Ok(reconcile.object.get_or_init(|| Arc::new(app)).clone())
+    }
+
+    pub(super) async fn app(&self, uid: &str) -> Result<Option<Value>> {
+        let Some((namespace, name)) = self.name_of(Kind::App, uid).await? else { return Ok(None) };
+        let app = self.connect().await?.get(&apps(Some(&namespace))?, &name).await.context("reading the App")?;
+        Ok(app.filter(|app| app["metadata"]["uid"] == uid))
+    }
+
+    /// An object's namespace and name. The API server cannot select by UID, so an unknown one takes a list.
+    pub(super) async fn name_of(&self, kind: Kind, uid: &str) -> Result<Option<(String, String)>> {
+        let known = || lock(&self.names).get(&kind)?.get(uid).cloned();
+        if let Some(name) = known() {
+            return Ok(Some(name));
+        }
+        let _turn = tokio::time::timeout(SHARED_LIST_TIME, self.listing.lock()).await;
+        if let Some(name) = known() {
+            return Ok(Some(name));
+        }
+        let all = if kind == Kind::App { apps(None) } else { objects(PACKAGING, "packagerepositories", None) };
+        let list = self.connect().await?.send(all?.list_metadata(&ListParams::default())).await;
+        let list = list.with_context(|| format!("listing each {kind:?}"))?.unwrap_or_default();
+        let found = items(&list["items"]).map(pkgfn_planner::metadata);
+        let names: Names = found.map(|it| (it.uid, (it.namespace, it.name))).collect();
+        let name = names.get(uid).cloned();
+        lock(&self.names).insert(kind, names);
+        Ok(name)
+    }
+
+    /// The annotations of the PackageInstall that an App belongs to.
+    pub(super) async fn install_annotations(&self, app: &Value) -> Result<BTreeMap<String, String>> {
+        let owner = items(&app["metadata"]["ownerReferences"]).find(|owner| owner["kind"] == "PackageInstall");
+        let Some(name) = owner.and_then(|owner| owner["name"].as_str()) else { return Ok(BTreeMap::new()) };
+        let installs = objects(PACKAGING, "packageinstalls", app["metadata"]["namespace"].as_str())?;
+        Ok(pkgfn_planner::metadata(&self.connect().await?.get(&installs, name).await?.unwrap_or_default()).annotations)
+    }
+
+    /// The Apps of all namespaces that pass a test.
+    pub(crate) async fn apps_where(&self, test: fn(&Value) -> bool) -> Result<Vec<App>> {
+        let (cluster, mut found, mut next) =
+            (self.connect().await?, Vec::new(), ListParams::default().limit(PAGE_SIZE));
+        loop {
+            let page = cluster.send(apps(None)?.list(&next)).await?.unwrap_or_default();
+            found.extend(items(&page["items"]).filter(|app| test(app)).map(pkgfn_planner::metadata));
+            match page["metadata"]["continue"].as_str() {
+                None | Some("") => return Ok(found),
+                Some(token) => next = next.continue_token(token),
+            }
+        }
+    }
+
+    /// kapp-controller reconciles at once an App whose status is behind its spec. Returns whether the App exists.
+    pub(crate) async fn request_reconcile(&self, app: &App) -> Result<bool> {
+        let patch = Patch::Merge(json!({"status": {"observedGeneration": 0}}));
+        let request =
+            apps(Some(&app.namespace))?.patch_subresource("status", &app.name, &PatchParams::default(), &patch);
+        let patched = self.connect().await?.send(request).await?;
+        Ok(patched.is_some_and(|patched| patched["metadata"]["uid"] == app.uid.as_str()))
+    }
+}
+
+fn apps(namespace: Option<&str>) -> Result<Request> {
+    objects("kappctrl.k14s.io/v1alpha1", "apps", namespace)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,133 @@
+//! The cluster that kapp-controller runs in, as the host sees it: its settings, and its Apps' credentials.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use pkgfn_kube::{Pool, Trust};
+use pkgfn_planner::{App, Identity};
+use pkgfn_runner::cluster::Cluster;
+use pkgfn_runner::{Destination, Environment};
+use pkgfn_sdk::proto::reference::Kind;
+use pkgfn_sdk::{ClusterAccess, Error, Network, Result};
+use serde_json::Value;
+
+use super::reconcile;
+use crate::request::{network, pod};
+
+const SETTINGS_TIME: Duration = Duration::from_secs(10);
+/// How long a command waits for new settings when there are old ones.
+const REFRESH_TIME: Duration = Duration::from_secs(3);
+/// Well within the life of a service account's token.
+const DESTINATION_TIME: Duration = Duration::from_mins(30);
+
+/// Whose credentials the host has.
+pub enum Credentials {
+    /// The Pod's, which the kubelet renews.
+    Pod,
+    /// A kubeconfig's.
+    Given(ClusterAccess),
+}
+
+/// kapp-controller's cluster.
+pub struct ManagementCluster {
+    credentials: Credentials,
+    /// kapp-controller's own.
+    pub(crate) namespace: String,
+    pool: Pool,
+    settings: Mutex<Option<(Instant, Option<Network>)>>,
+    pub(super) names: Mutex<HashMap<reconcile::Kind, Names>>,
+    /// Held during a list of Apps, so that those that are created together cost one list.
+    pub(super) listing: tokio::sync::Mutex<()>,
+    /// By an App's UID and generation.
+    destinations: Mutex<HashMap<String, (Instant, Destination)>>,
+}
+
+/// The namespace and name of each object, by UID.
+pub(super) type Names = HashMap<String, (String, String)>;
+
+impl ManagementCluster {
+    /// Makes no request. `namespace` is kapp-controller's.
+    pub fn new(credentials: Credentials, namespace: String) -> Self {
+        Self {
+            credentials,
+            namespace,
+            pool: Pool::new(Trust::Local),
+            settings: Mutex::default(),
+            names: Mutex::default(),
+            listing: Default::default(),
+            destinations: Mutex::default(),
+        }
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Cluster> {
+        let access = match &self.credentials {
+            Credentials::Pod => pod::access()?,
+            Credentials::Given(access) => access.clone(),
+        };
+        Cluster::connect(&self.pool, access).await
+    }
+
+    /// kapp-controller's settings for outgoing connections, if any. The last ones hold while they cannot be read.
+    pub(crate) async fn network(&self) -> Result<Option<Network>> {
+        let last = match lock(&self.settings).as_mut() {
+            Some((tried, network)) if tried.elapsed() < SETTINGS_TIME => return Ok(network.clone()),
+            Some((tried, network)) => {
+                // So only this command waits for the API server.
+                *tried = Instant::now();
+                Some(network.clone())
+            }
+            None => None,
+        };
+        let Some(last) = last else { return self.read_network().await };
+        let read = tokio::time::timeout(REFRESH_TIME, self.read_network()).await;
+        Ok(read.unwrap_or_else(|_| Err(Error::new("the API server does not answer"))).unwrap_or_else(|error| {
+            tracing::warn!("keeping kapp-controller's last configuration: {error}");
+            last
+        }))
+    }
+
+    async fn read_network(&self) -> Result<Option<Network>> {
+        let (cluster, name) = (self.connect().await?, network::CONFIG_NAME);
+        let config = match cluster.reference(Kind::Secret, &self.namespace, name).await? {
+            None => cluster.reference(Kind::ConfigMap, &self.namespace, name).await?,
+            secret => secret,
+        };
+        let network = config.as_ref().map(network::from_config);
+        *lock(&self.settings) = Some((Instant::now(), network.clone()));
+        Ok(network)
+    }
+
+    /// Where an App is deployed, with its own credentials.
+    pub(crate) async fn destination(&self, app: &App, object: &Value) -> Result<Destination> {
+        if matches!(app.identity, Identity::Unnamed) {
+            return Err(Error::new("the App names neither a service account nor a cluster"));
+        }
+        let key = destination_key(object);
+        if let Some((_, kept)) =
+            lock(&self.destinations).get(&key).filter(|(made, _)| made.elapsed() < DESTINATION_TIME)
+        {
+            return Ok(kept.clone());
+        }
+        let mut environment = Environment { is_bridged: true, ..Environment::default() };
+        environment.connect(app, self.connect().await?, &self.pool).await?;
+        let destination = environment.destination.ok_or_else(|| Error::new("the App has no cluster"))?;
+        let mut destinations = lock(&self.destinations);
+        destinations.retain(|_, (made, _)| made.elapsed() < DESTINATION_TIME);
+        destinations.insert(key, (Instant::now(), destination.clone()));
+        Ok(destination)
+    }
+
+    /// After a failure, which a new token might mend.
+    pub(crate) fn forget_destination(&self, object: &Value) {
+        lock(&self.destinations).remove(&destination_key(object));
+    }
+}
+
+fn destination_key(app: &Value) -> String {
+    format!("{}/{}", app["metadata"]["uid"], app["metadata"]["generation"])
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

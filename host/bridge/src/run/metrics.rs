@@ -1,0 +1,118 @@
+//! Calls, errors and latency by function, for Prometheus.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::{Response, StatusCode, header};
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use pkgfn_planner::Step;
+use pkgfn_runner::{Progress, Update};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family};
+use prometheus_client::{encoding::text::encode, registry::Registry};
+use tokio::net::TcpListener;
+
+/// Tenants choose the names, and each costs a dozen series.
+const MAX_FUNCTIONS: usize = 200;
+const SCRAPE_TIME: Duration = Duration::from_secs(30);
+
+type Labels = [(&'static str, String); 2];
+
+pub struct Metrics {
+    registry: Registry,
+    calls: Family<Labels, Counter>,
+    errors: Family<Labels, Counter>,
+    seconds: Family<Labels, Histogram, fn() -> Histogram>,
+    functions: Mutex<BTreeSet<String>>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("pkgfn_function");
+        let (calls, errors) = (Family::default(), Family::default());
+        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
+        let seconds = Family::new_with_constructor(histogram);
+        registry.register("calls", "Steps that ended, well or not", calls.clone());
+        registry.register("errors", "Steps that failed, or that could not start", errors.clone());
+        registry.register("duration_seconds", "How long steps ran", seconds.clone());
+        Self { registry, calls, errors, seconds, functions: Mutex::default() }
+    }
+
+    /// Counts a step. One that could not start has no duration.
+    pub fn record(&self, step: &Step, has_failed: bool, duration: Option<Duration>) {
+        let labels = [("function", self.name(step, duration.is_some())), ("stage", step.stage.to_string())];
+        self.calls.get_or_create(&labels).inc();
+        self.errors.get_or_create(&labels).inc_by(has_failed.into());
+        duration.into_iter().for_each(|took| self.seconds.get_or_create(&labels).observe(took.as_secs_f64()));
+    }
+
+    /// Only a function that has run takes a label, since a step can name any number that do not exist.
+    fn name(&self, step: &Step, has_run: bool) -> String {
+        let name = step.function.to_string();
+        let is_plain =
+            name.len() < 400 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@".contains(&byte));
+        let mut known = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
+        if has_run && is_plain && known.len() < MAX_FUNCTIONS {
+            known.insert(name.clone());
+        }
+        if known.contains(&name) { name } else { "(other)".into() }
+    }
+
+    fn answer(&self, path: &str) -> Response<String> {
+        let mut response = Response::new(String::new());
+        match path {
+            "/healthz" => response.body_mut().push_str("ok\n"),
+            "/metrics" if encode(response.body_mut(), &self.registry).is_ok() => {
+                let kind =
+                    header::HeaderValue::from_static("application/openmetrics-text; version=1.0.0; charset=utf-8");
+                response.headers_mut().insert(header::CONTENT_TYPE, kind);
+            }
+            _ => *response.status_mut() = StatusCode::NOT_FOUND,
+        }
+        response
+    }
+}
+
+/// Times the steps of one command, which run one after another.
+pub struct Timed<'a> {
+    metrics: &'a Metrics,
+    inner: &'a dyn Progress,
+    started: Mutex<Instant>,
+}
+
+impl<'a> Timed<'a> {
+    pub fn new(metrics: &'a Metrics, inner: &'a dyn Progress) -> Self {
+        Self { metrics, inner, started: Mutex::new(Instant::now()) }
+    }
+}
+
+impl Progress for Timed<'_> {
+    fn update(&self, step: &Step, update: Update<'_>) {
+        let mut started = self.started.lock().unwrap_or_else(PoisonError::into_inner);
+        match update {
+            Update::Started => *started = Instant::now(),
+            Update::Finished => self.metrics.record(step, false, Some(started.elapsed())),
+            Update::Failed => self.metrics.record(step, true, Some(started.elapsed())),
+            _ => {}
+        }
+        self.inner.update(step, update);
+    }
+}
+
+pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
+    loop {
+        let Ok((connection, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let metrics = metrics.clone();
+        let service = hyper::service::service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(metrics.answer(request.uri().path())))
+        });
+        let scrape = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(connection), service);
+        tokio::spawn(tokio::time::timeout(SCRAPE_TIME, scrape));
+    }
+}

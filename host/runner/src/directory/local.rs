@@ -1,0 +1,150 @@
+//! The functions that one process has at hand: embedded ones, servers, and images that it starts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use pkgfn_planner::schema::PackageFunctionSpec;
+use pkgfn_planner::{FunctionRef, Read, Step};
+use pkgfn_sdk::client::{Client, Security};
+use pkgfn_sdk::{Error, Function, Result};
+use tokio::sync::{Mutex, OnceCell};
+
+use super::container::{self, Container};
+use super::{Directory, Handle};
+
+enum Source {
+    Embedded(Function),
+    Server(String),
+    Image(String),
+}
+
+/// The functions that one process has at hand. A later entry hides an earlier one of the same name.
+pub struct LocalDirectory {
+    security: Security,
+    entries: BTreeMap<String, (Source, OnceCell<Arc<Handle>>)>,
+    /// The images that have been started, if this directory may start any.
+    containers: Option<Mutex<Containers>>,
+    /// The variable that names servers, in a program that has no flag for them.
+    server_variable: Option<&'static str>,
+}
+
+type Containers = BTreeMap<String, (Container, Arc<Handle>)>;
+
+impl LocalDirectory {
+    /// A directory of embedded functions.
+    pub fn new(embedded: impl IntoIterator<Item = Function>, security: Security) -> Self {
+        let mut directory = Self { security, entries: BTreeMap::new(), containers: None, server_variable: None };
+        for function in embedded {
+            directory.insert(function.name().to_owned(), Source::Embedded(function));
+        }
+        directory
+    }
+
+    /// Lets it run images with podman or docker, until it is dropped. No allow-list applies, so this is only for
+    /// manifests that the user at this machine has chosen.
+    pub fn allow_containers(&mut self) {
+        self.containers.get_or_insert_default();
+    }
+
+    /// Makes its errors send people to a variable of `NAME=ADDRESS` pairs, in place of the command line's flags.
+    pub fn name_servers_in(&mut self, variable: &'static str) {
+        self.server_variable = Some(variable);
+    }
+
+    /// Adds a server that runs already, for steps whose `ref` or `image` is `name`.
+    pub fn add_server(&mut self, name: &str, address: &str) {
+        self.insert(name.into(), Source::Server(address.into()));
+    }
+
+    /// Adds a PackageFunction.
+    pub fn add_declared(&mut self, function: &Read<PackageFunctionSpec>) -> Result<()> {
+        let source = match (&function.manifest.spec.function, &function.manifest.spec.endpoint) {
+            (Some(image), None) => Source::Image(image.clone()),
+            (None, Some(address)) => Source::Server(address.clone()),
+            _ => {
+                let error = Error::new("a PackageFunction needs exactly one of `function` and `endpoint`");
+                return Err(function.origin.join("/spec").place(error));
+            }
+        };
+        self.insert(function.manifest.metadata.name.clone(), source);
+        Ok(())
+    }
+
+    fn insert(&mut self, name: String, source: Source) {
+        self.entries.insert(name, (source, OnceCell::new()));
+    }
+
+    async fn open(&self, step: &Step) -> Result<Arc<Handle>> {
+        let name = step.function.to_string();
+        let Some((source, handle)) = self.entries.get(&name) else {
+            return match step.function {
+                FunctionRef::Image(_) => self.run_image(&name, &name).await,
+                FunctionRef::Name(_) => Err(self.unknown(&name)),
+            };
+        };
+        let connect = || async {
+            Handle::new(match source {
+                Source::Embedded(function) => Client::embedded(function.clone()),
+                Source::Server(address) => Client::connect(address, &self.security)?,
+                Source::Image(image) => return self.run_image(&name, image).await,
+            })
+            .await
+        };
+        handle.get_or_try_init(connect).await.cloned()
+    }
+
+    async fn run_image(&self, name: &str, image: &str) -> Result<Arc<Handle>> {
+        let give_server = self.how_to_give_server(name);
+        let Some(containers) = &self.containers else {
+            return Err(Error::new(format!("the image {image} is not running"))
+                .help(format_args!("start it, and {give_server}")));
+        };
+        let mut containers = containers.lock().await;
+        if let Some((_, handle)) = containers.get(image) {
+            return Ok(handle.clone());
+        }
+        let engine = container::find_engine()?.ok_or_else(|| {
+            Error::new(format!("there is no container engine to run the image {image}"))
+                .help(format_args!("install podman or docker, or start its server yourself and {give_server}"))
+        })?;
+        let (container, handle) = Container::start(&engine, image).await.map_err(|error| {
+            error.help(format_args!("to do without the engine, start its server yourself and {give_server}"))
+        })?;
+        containers.insert(image.into(), (container, handle.clone()));
+        Ok(handle)
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let error = Error::new(format!("unknown function `{name}`"));
+        match pkgfn_sdk::did_you_mean(name, self.entries.keys().map(String::as_str)) {
+            Some(known) => error.help(format_args!("did you mean `{known}`?")),
+            None if self.server_variable.is_some() => {
+                error.help(format_args!("start its server, and {}", self.how_to_give_server(name)))
+            }
+            None => {
+                error.help(format_args!("pass its PackageFunction with -f, or its server as --function {name}=ADDRESS"))
+            }
+        }
+    }
+
+    fn how_to_give_server(&self, name: &str) -> String {
+        match self.server_variable {
+            Some(variable) => format!("add {name}=ADDRESS to ${variable}"),
+            None => format!("pass --function {name}=ADDRESS"),
+        }
+    }
+}
+
+impl Directory for LocalDirectory {
+    fn find<'a>(&'a self, step: &'a Step) -> BoxFuture<'a, Result<Arc<Handle>>> {
+        Box::pin(self.open(step))
+    }
+
+    fn needs_image(&self, step: &Step) -> bool {
+        match self.entries.get(&step.function.to_string()) {
+            Some((source, _)) => matches!(source, Source::Image(_)),
+            None => matches!(step.function, FunctionRef::Image(_)),
+        }
+    }
+}
