@@ -97,6 +97,17 @@ async fn a_token_in_the_repositorys_url_goes_to_no_other_host() {
 }
 
 #[tokio::test]
+async fn a_charts_versions_are_read_as_they_are_written() {
+    let serve = |metadata: &str| serving(tgz(&[("app/Chart.yaml", metadata)]));
+    let trial = |web: &Web| step(json!({"helmChart": {"name": web.url("/app.tgz")}}));
+    let web = serve("\u{feff}version: 1.2.3\r\nappVersion: 1.10\r\nkeywords: [a]\r\n---\r\n");
+    let fetched = trial(&web).fetch().await.unwrap();
+    assert_eq!((&*fetched.revision, &*fetched.details["appVersion"]), ("1.2.3", "1.10"));
+    fails(&trial(&serve("name: app")), "Chart.yaml: missing field `version`").await;
+    fails(&trial(&serve(&"# \n".repeat(400_000))), "Chart.yaml has more than 1 MiB").await;
+}
+
+#[tokio::test]
 async fn a_chart_comes_from_a_registry() {
     let (Some(folder), Some(registry)) = (charts(), Registry::secure()) else { return };
     for version in ["1.2.3", "1.4.0+build.1"] {

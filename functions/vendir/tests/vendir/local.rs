@@ -72,4 +72,5 @@ async fn a_directory_is_read_only_where_local_files_are_allowed() {
     assert_eq!(names(&as_vendir(&local.step(options.clone())).await), ["config/a.yml", "link"]);
     folder.write("config/a.yml", "edited");
     assert_eq!(text(&local.step(options).fetch().await.unwrap(), "link"), "edited");
+    fails(&local.step(json!({"directory": {"path": folder.join("config/a.yml")}})), "Not a directory").await;
 }
