@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::call::Call;
-use crate::cluster::{Catalog, Found};
+use crate::cluster::{Found, RestMapper};
 use crate::error::{Error, Result};
 use crate::keys;
 use crate::object::{AppLabel, Id, Object};
@@ -16,7 +16,7 @@ use crate::record::Record;
 /// Adds the wanted objects that exist without the app's label, unless they are another's.
 pub async fn find_unlabelled(
     call: &Call,
-    catalog: &Catalog,
+    mapper: &RestMapper,
     label: &AppLabel,
     wanted: &[Wanted],
     existing: &mut BTreeMap<String, Found>,
@@ -28,21 +28,21 @@ pub async fn find_unlabelled(
         missing.partition(|object| object.id.is("", "Namespace"));
 
     // Nothing can be in a namespace that is yet to be made.
-    let mut found = read_all(call, catalog, &namespaces).await?;
+    let mut found = read_all(call, mapper, &namespaces).await?;
     let mut absent: HashSet<&str> = namespaces.iter().map(|namespace| namespace.id.name.as_str()).collect();
     for (namespace, _) in &found {
         absent.remove(namespace.id.name.as_str());
     }
     others.retain(|object| !absent.contains(object.id.namespace.as_str()));
-    found.extend(read_all(call, catalog, &others).await?);
+    found.extend(read_all(call, mapper, &others).await?);
 
     let contested = |(object, found): &&(&Object, Found)| {
-        !object.has(keys::EXISTS) && objection(call, label, &found.live, &[]).is_some()
+        !object.has(keys::EXISTS) && ownership_conflict(call, label, &found.live, &[]).is_some()
     };
     let contested: Vec<&Object> = found.iter().filter(contested).map(|(_, found)| &found.live.object).collect();
     if !contested.is_empty() {
-        let apps = Record::neighbours(call).await;
-        let explain = |live: &&Object| Some(format!("{}: {}", live.id, objection(call, label, live, &apps)?));
+        let apps = Record::list_apps(call).await;
+        let explain = |live: &&Object| Some(format!("{}: {}", live.id, ownership_conflict(call, label, live, &apps)?));
         return Err(Error::list(
             "resources that the app may not take",
             &contested.iter().filter_map(explain).collect::<Vec<_>>(),
@@ -52,10 +52,10 @@ pub async fn find_unlabelled(
     Ok(())
 }
 
-async fn read_all<'a>(call: &Call, catalog: &Catalog, objects: &[&'a Object]) -> Result<Vec<(&'a Object, Found)>> {
+async fn read_all<'a>(call: &Call, mapper: &RestMapper, objects: &[&'a Object]) -> Result<Vec<(&'a Object, Found)>> {
     let mut reads = Vec::new();
     for &object in objects {
-        let Some(kind) = catalog.readable(&object.id) else { continue };
+        let Some(kind) = mapper.readable(&object.id) else { continue };
         reads.push(async move {
             let Id { namespace, name, .. } = &object.id;
             let live = call.api.get(kind, namespace, name).await.map_err(|cause| Error::from(cause).at(&object.id))?;
@@ -67,14 +67,15 @@ async fn read_all<'a>(call: &Call, catalog: &Catalog, objects: &[&'a Object]) ->
 }
 
 /// Why the app may not write to `live`. `apps` gives the names of other apps by their label values.
-pub fn objection(call: &Call, label: &AppLabel, live: &Object, apps: &[(String, String)]) -> Option<String> {
+pub fn ownership_conflict(call: &Call, label: &AppLabel, live: &Object, apps: &[(String, String)]) -> Option<String> {
     if live.label(keys::IS_APP).is_some() {
         return Some("it is the record of an app".to_owned());
     }
-    let rival = label.rival(live).filter(|_| !call.settings.take_ownership)?;
-    let name = apps.iter().find(|(_, value)| value == rival).map(|(name, _)| format!(" `{name}`")).unwrap_or_default();
+    let other_app = label.other_app(live).filter(|_| !call.settings.take_ownership)?;
+    let name =
+        apps.iter().find(|(_, value)| value == other_app).map(|(name, _)| format!(" `{name}`")).unwrap_or_default();
     Some(format!(
-        "it is already associated with a different app{name} (label {}={rival}); \
+        "it is already associated with a different app{name} (label {}={other_app}); \
          --dangerous-override-ownership-of-existing-resources=true would take it",
         label.key
     ))

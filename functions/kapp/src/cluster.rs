@@ -1,17 +1,20 @@
 //! Talking to the API server.
 
 mod api;
-mod catalog;
 mod discovery;
-mod feed;
+mod error;
 mod fence;
-mod survey;
+mod inventory;
+mod kind;
+mod mapper;
 mod transport;
+mod watcher;
 
-pub use self::api::{Kind, Patch, query};
-pub use self::catalog::Catalog;
 pub use self::discovery::DiscoveryCache;
-pub use self::feed::{Feeds, Sighting};
+pub use self::error::ApiError;
 pub use self::fence::Fence;
-pub use self::survey::{Found, Scope, Survey};
-pub use self::transport::{Api, ApiError};
+pub use self::inventory::{Found, Inventory, Scope};
+pub use self::kind::Kind;
+pub use self::mapper::RestMapper;
+pub use self::transport::Api;
+pub use self::watcher::{Observed, Watchers};

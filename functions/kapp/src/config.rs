@@ -89,8 +89,8 @@ pub struct Config {
     pub templates: Vec<Rule<Vec<Rule<Reference>>>>,
     /// Fields that diffs hide, besides a Secret's data.
     pub masks: Vec<Rule<Path>>,
-    /// Fields that may change without breaking the seal.
-    pub unsealed_fields: Vec<Rule<Path>>,
+    /// Fields that may change without breaking the diff MD5.
+    pub diff_md5_exclusions: Vec<Rule<Path>>,
     /// Fields that are neither compared nor applied.
     pub ignored_fields: Vec<Rule<Path>>,
     pub change_groups: Vec<Rule<String>>,

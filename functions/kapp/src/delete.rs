@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::apply::Applier;
 use crate::call::Call;
-use crate::cluster::{Catalog, Found, Scope, Survey};
+use crate::cluster::{Found, Inventory, RestMapper, Scope};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object::Live;
@@ -15,7 +15,7 @@ use crate::{keys, strategy};
 
 pub async fn delete(call: Arc<Call>) -> Result<()> {
     let Some(mut record) = Record::find(&call).await? else {
-        call.output.line(Record::absence(&call));
+        call.output.line(Record::not_found_message(&call));
         return Ok(());
     };
     match remove(&call, &mut record).await {
@@ -29,8 +29,8 @@ async fn remove(call: &Arc<Call>, record: &mut Record) -> Result<bool> {
     record.take_over(call, Purpose::Delete).await?;
     // Controllers make objects of kinds that the record knows nothing of.
     let scope = Scope { everywhere: true, ..record.scope(call, &Footprint::default()) };
-    let Survey { objects, unread } =
-        Survey::take(call, &mut Catalog::fresh(call).await?, &record.label(), &scope).await?;
+    let Inventory { objects, unread } =
+        Inventory::take(call, &mut RestMapper::fresh(call).await?, &record.label(), &scope).await?;
     // Only the record leads to the objects of these kinds, and a delete can remove it along with its namespace.
     if !call.settings.ignore_failing_apis {
         let kinds: Vec<String> = unread.iter().map(|kind| kind.kind.clone()).collect();
@@ -99,8 +99,8 @@ fn removals(call: &Call, doomed: Vec<Found>, spared: &[Found]) -> Result<Vec<Cha
 pub async fn leftovers(call: &Call, record: &Record) -> Result<Vec<String>> {
     // The app may just have deleted the server of one of its own APIs.
     let scope = Scope { required: Default::default(), ..record.scope(call, &Footprint::default()) };
-    let survey = Survey::take(call, &mut Catalog::fresh(call).await?, &record.label(), &scope).await?;
-    let left = survey
+    let inventory = Inventory::take(call, &mut RestMapper::fresh(call).await?, &record.label(), &scope).await?;
+    let left = inventory
         .objects
         .values()
         .filter(|Found { kind, live }| kind.deletable && live.is_deployed() && !live.is_terminating());

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 
 use crate::apply::Applier;
 use crate::call::Call;
-use crate::cluster::{Catalog, Found, Survey};
+use crate::cluster::{Found, Inventory, RestMapper};
 use crate::config::Config;
 use crate::error::Result;
 use crate::object::{GroupKind, Object};
@@ -19,10 +19,10 @@ use crate::record::{Footprint, Passes, Purpose, Record};
 use crate::{adopt, delete};
 
 pub async fn deploy(call: Arc<Call>, yaml: Bytes) -> Result<()> {
-    let mut catalog = Catalog::cached(&call).await?;
-    let package = Package::read(&call, &mut catalog, yaml).await?;
+    let mut mapper = RestMapper::cached(&call).await?;
+    let package = Package::read(&call, &mut mapper, yaml).await?;
     let (mut record, is_new) = Record::open(&call).await?;
-    let outcome = reconcile(&call, package, &mut catalog, &mut record, is_new).await;
+    let outcome = reconcile(&call, package, &mut mapper, &mut record, is_new).await;
     let outcome = record.finish(&call, outcome).await;
     // A delete leaves nothing, but somebody may have removed the record alone.
     if record.is_gone && !delete::leftovers(&call, &record).await.is_ok_and(|left| left.is_empty()) {
@@ -36,19 +36,19 @@ pub async fn deploy(call: Arc<Call>, yaml: Bytes) -> Result<()> {
 async fn reconcile(
     call: &Arc<Call>,
     mut package: Package,
-    catalog: &mut Catalog,
+    mapper: &mut RestMapper,
     record: &mut Record,
     is_new: bool,
 ) -> Result<Option<Footprint>> {
     let (settings, label) = (&call.settings, record.label());
-    record.check_step_notes(&package.step_notes, &package.wanted)?;
+    record.check_step_notes(&package.step_notes, package.wanted.iter().map(|wanted| &wanted.object.id))?;
     let unfinished = record.take_over(call, Purpose::Deploy).await?;
-    let mut found = if is_new { Survey::default() } else { survey(call, catalog, record, &package).await? };
-    if package.is_misplaced(catalog) {
-        package = package.read_again(call, catalog).await?;
-        found = survey(call, catalog, record, &package).await?;
+    let mut found = if is_new { Inventory::default() } else { list_objects(call, mapper, record, &package).await? };
+    if package.is_misplaced(mapper) {
+        package = package.read_again(call, mapper).await?;
+        found = list_objects(call, mapper, record, &package).await?;
     }
-    let Survey { objects: mut existing, unread } = found;
+    let Inventory { objects: mut existing, unread } = found;
     let mut footprint = package.footprint();
     let mut reach = footprint.clone();
     existing.values().filter(|found| found.live.is_deployed()).for_each(|found| reach.add(&found.live.id));
@@ -63,14 +63,14 @@ async fn reconcile(
     package::check_not_empty(call, &wanted, left_out)?;
 
     let applier = Applier::new(call, config.clone(), label.clone());
-    applier.foil(&unfinished, &mut existing).await?;
+    applier.cancel_deletes(&unfinished, &mut existing).await?;
     if settings.find_unlabelled {
-        adopt::find_unlabelled(call, catalog, &label, &wanted, &mut existing).await?;
+        adopt::find_unlabelled(call, mapper, &label, &wanted, &mut existing).await?;
     }
     let Upserts { mut changes, unclaimed, one_offs } =
         upserts(call, config.clone(), &applier, wanted, existing.clone(), record.passes(call)).await?;
     let Pruning { changes: removals, spared, dependants, is_total } =
-        declared.prune(call, catalog, &existing, &changes, unclaimed).await?;
+        declared.prune(call, mapper, &existing, &changes, unclaimed).await?;
     drop(existing);
     if is_total {
         record.check_replaceable(call)?;
@@ -91,18 +91,18 @@ async fn reconcile(
     let prunes_all = !settings.patch && !settings.filter.is_set();
     let remaining = prunes_all.then(|| with_unread(call, footprint, unread, &record.spec.footprint()));
     record.begin(call, Purpose::Deploy, &plan, &reach).await?;
-    applier.disown(&dependants).await?;
+    applier.remove_owner_references(&dependants).await?;
     applier.run(plan).await?;
     record.note_pass(call, |passes| passes.applied = one_offs);
     Ok(remaining)
 }
 
-async fn survey(call: &Call, catalog: &mut Catalog, record: &Record, package: &Package) -> Result<Survey> {
+async fn list_objects(call: &Call, mapper: &mut RestMapper, record: &Record, package: &Package) -> Result<Inventory> {
     let mut scope = record.scope(call, &package.footprint());
     for Wanted { object: Object { id, .. }, .. } in &package.wanted {
         scope.kinds.entry(id.group_kind()).or_default().insert(id.api_version.clone());
     }
-    Survey::take(call, catalog, &record.label(), &scope).await
+    Inventory::take(call, mapper, &record.label(), &scope).await
 }
 
 /// What this deploy could not list must stay on record.

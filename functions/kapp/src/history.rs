@@ -1,8 +1,8 @@
 //! The record, on each object, of what was last applied to it.
 //!
 //! A server adds defaults, so a live object never equals its manifest. Two annotations tell defaults from drift. The
-//! *original* is the manifest. The *seal* is a hash of how the object differed from it just after the write. While the
-//! difference still has that hash, nobody has touched the object, and the original can stand in for it.
+//! *original* is the manifest. The *diff MD5* is a hash of how the object differed from it just after the write.
+//! While the difference still has that hash, nobody has touched the object, and the original can stand in for it.
 
 mod patch;
 
@@ -22,11 +22,11 @@ const ANNOTATION_BYTES: usize = 256 * 1024;
 /// Ends an original that kapp would have left fields out of. A field that it lacks was not in the manifest either.
 const WHOLE: char = ' ';
 
-/// The seal of `live`, which is the result of applying `applied`.
-pub fn seal(config: &Config, live: &Object, applied: &Object) -> Result<String> {
+/// The diff MD5 of `live`, which is the result of applying `applied`.
+pub fn diff_md5(config: &Config, live: &Object, applied: &Object) -> Result<String> {
     let mut live = live.clone();
-    // kapp takes no notice of these rules' matchers, and its seals depend on that.
-    config.unsealed_fields.iter().for_each(|rule| rule.action.remove(live.body_mut()));
+    // kapp takes no notice of these rules' matchers, and its diff MD5s depend on that.
+    config.diff_md5_exclusions.iter().for_each(|rule| rule.action.remove(live.body_mut()));
     config.strip_as_kapp(&mut live);
     let rebased = config.rebase(&as_kapp_applies(config, applied), &live)?;
     Ok(hex::encode(Md5::digest(patch::between(&live.body(), &rebased.body()))))
@@ -55,6 +55,6 @@ pub fn original(config: &Config, applied: &Object, sent: &Object) -> Option<Stri
     original.extend(config.differs_from_kapp(applied).then_some(WHOLE));
     let annotations = sent.metadata("annotations").as_object().into_iter().flatten();
     let declared: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
-    let ours = keys::ORIGINAL.len() + keys::SEAL.len() + 32 + keys::IDENTITY.len() + sent.id.identity().len();
+    let ours = keys::ORIGINAL.len() + keys::DIFF_MD5.len() + 32 + keys::IDENTITY.len() + sent.id.identity().len();
     (declared + ours + original.len() <= ANNOTATION_BYTES).then_some(original)
 }

@@ -6,7 +6,7 @@ use pkgfn_sdk::{Event, Resource};
 use serde_json::json;
 
 use crate::call::Call;
-use crate::cluster::{Catalog, Scope, Survey};
+use crate::cluster::{Inventory, RestMapper, Scope};
 use crate::config::Config;
 use crate::error::{Error, Result, shorten};
 use crate::mask::Masker;
@@ -15,14 +15,14 @@ use crate::record::{Footprint, Record};
 use crate::value::{text, to_yaml};
 
 pub async fn inspect(call: Arc<Call>) -> Result<()> {
-    let record = Record::find(&call).await?.ok_or_else(|| Error(Record::absence(&call)))?;
+    let record = Record::find(&call).await?.ok_or_else(|| Error(Record::not_found_message(&call)))?;
     let scope = Scope { everywhere: true, ..record.scope(&call, &Footprint::default()) };
-    let survey = Survey::take(&call, &mut Catalog::fresh(&call).await?, &record.label(), &scope).await?;
+    let inventory = Inventory::take(&call, &mut RestMapper::fresh(&call).await?, &record.label(), &scope).await?;
     record.report(&call);
     // A package's own rules come with its documents, which an inspect does not get.
     let config = Config::default();
-    for live in survey.objects.values().map(|found| &found.live).filter(|live| call.settings.filter.matches(live)) {
-        let state = ready::judge(&config, live, false);
+    for live in inventory.objects.values().map(|found| &found.live).filter(|live| call.settings.filter.matches(live)) {
+        let state = ready::evaluate(&config, live, false);
         call.output.send(Event::Resource(Resource {
             id: Some((&live.id).into()),
             owner: if live.is_deployed() { "kapp" } else { "cluster" }.to_owned(),

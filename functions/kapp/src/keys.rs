@@ -20,7 +20,7 @@ keys! {
 keys! {
     IDENTITY = "identity";
     ORIGINAL = "original";
-    SEAL = "original-diff-md5";
+    DIFF_MD5 = "original-diff-md5";
     DEBUG_DIFF = "original-diff";
     DEBUG_DIFF_FULL = "original-diff-full";
     LAST_RENEWED = "last-renewed-time";

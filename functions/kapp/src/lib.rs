@@ -1,7 +1,10 @@
 //! The deploy function that is compatible with kapp: either can take over the other's app without writing to it.
 //!
-//! A deploy reads the package (`package`), finds the app's record (`record`) and objects (`cluster`), works out
-//! the changes and their order (`plan`, `prune`), and carries them out (`apply`).
+//! A request's options become settings (`options`), and its kubeconfig a client; `call` holds both. `deploy` then reads
+//! the documents and their kapp `config` (`package`), opens the app's ConfigMap (`record`), and lists the objects that
+//! have the app's label (`cluster`). It compares the two to get the changes and their order (`plan`, `prune`), reports
+//! them, and carries them out (`apply`), waiting for each object to be `ready`. Last, it notes the outcome in the
+//! record. `delete` does the same with no documents, and `inspect` only lists.
 
 mod adopt;
 mod apply;

@@ -205,7 +205,7 @@ impl Object {
         child_map(self.metadata_mut(), "annotations")[key] = Value::String(value.into());
     }
 
-    /// Removes an annotation, but leaves an empty map: the seal covers that map too.
+    /// Removes an annotation, but leaves an empty map: the diff MD5 covers that map too.
     pub fn take_annotation(&mut self, key: &str) -> Option<String> {
         match take(self.tree.get_mut("metadata")?.get_mut("annotations")?, key)? {
             Value::String(value) => Some(value),
@@ -213,11 +213,11 @@ impl Object {
         }
     }
 
-    /// Removes the annotations that record the last deploy, and returns the original and its seal.
+    /// Removes the annotations that record the last deploy, and returns the original and its diff MD5.
     pub fn take_history(&mut self) -> (Option<String>, Option<String>) {
         self.take_annotation(keys::DEBUG_DIFF);
         self.take_annotation(keys::DEBUG_DIFF_FULL);
-        (self.take_annotation(keys::ORIGINAL), self.take_annotation(keys::SEAL))
+        (self.take_annotation(keys::ORIGINAL), self.take_annotation(keys::DIFF_MD5))
     }
 
     pub fn rename(&mut self, name: String) {
@@ -270,7 +270,7 @@ pub struct Live {
     /// What was last applied, as JSON.
     pub original: Option<String>,
     /// See [`crate::history`].
-    pub seal: Option<String>,
+    pub diff_md5: Option<String>,
     pub managed_fields: Value,
 }
 
@@ -278,15 +278,15 @@ impl Live {
     pub fn new(body: Value) -> Self {
         let mut object = Object::new(body);
         let identity = object.take_annotation(keys::IDENTITY);
-        let (original, seal) = object.take_history();
+        let (original, diff_md5) = object.take_history();
         let managed_fields = take(object.metadata_mut(), "managedFields").unwrap_or_default();
-        Self { object, identity, original, seal, managed_fields }
+        Self { object, identity, original, diff_md5, managed_fields }
     }
 
     /// The object with its annotations back in place.
     pub fn into_stored(self) -> Object {
-        let Self { mut object, identity, original, seal, .. } = self;
-        for (key, value) in [(keys::IDENTITY, identity), (keys::ORIGINAL, original), (keys::SEAL, seal)] {
+        let Self { mut object, identity, original, diff_md5, .. } = self;
+        for (key, value) in [(keys::IDENTITY, identity), (keys::ORIGINAL, original), (keys::DIFF_MD5, diff_md5)] {
             value.into_iter().for_each(|value| object.annotate(key, value));
         }
         object
@@ -321,7 +321,7 @@ impl AppLabel {
     }
 
     /// The label value of another app that `object` belongs to.
-    pub fn rival<'a>(&self, object: &'a Object) -> Option<&'a str> {
+    pub fn other_app<'a>(&self, object: &'a Object) -> Option<&'a str> {
         object.label(&self.key).filter(|value| *value != self.value)
     }
 }

@@ -1,12 +1,14 @@
 //! The options of a `kapp` step.
 
+mod duration;
 mod filter;
 mod settings;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub(crate) use self::settings::{Settings, duration};
+pub(crate) use self::duration::duration;
+pub(crate) use self::settings::Settings;
 
 /// Applies the documents to a cluster as one kapp app, and prunes what the app no longer has.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use pkgfn_sdk::{Document, Reservation};
 use serde_json::{Number, Value};
 
 use crate::call::Call;
-use crate::cluster::{Catalog, Kind};
+use crate::cluster::{Kind, RestMapper};
 use crate::config::{self, Config, Path};
 use crate::error::{Error, Result, error};
 use crate::keys;
@@ -37,24 +37,24 @@ pub struct Package {
 }
 
 impl Package {
-    pub async fn read(call: &Arc<Call>, catalog: &mut Catalog, yaml: Bytes) -> Result<Self> {
+    pub async fn read(call: &Arc<Call>, mapper: &mut RestMapper, yaml: Bytes) -> Result<Self> {
         let text = yaml.clone();
         let Parsed { config, objects, step_notes, left_out } = call.compute(move |call| parse(call, &text)).await?;
-        let wanted = place(call, catalog, objects).await?;
+        let wanted = place(call, mapper, objects).await?;
         check_not_empty(call, &wanted, left_out)?;
         Ok(Self { config: Arc::new(config), wanted, step_notes, left_out, yaml })
     }
 
-    /// Whether `catalog` has learnt that a kind is not where it was when the package was read.
-    pub fn is_misplaced(&self, catalog: &Catalog) -> bool {
+    /// Whether `mapper` has learnt that a kind is not where it was when the package was read.
+    pub fn is_misplaced(&self, mapper: &RestMapper) -> bool {
         self.wanted.iter().any(|Wanted { kind, object }| {
-            catalog.exact(&object.id).is_some_and(|now| now.namespaced != kind.namespaced || now.plural != kind.plural)
+            mapper.exact(&object.id).is_some_and(|now| now.namespaced != kind.namespaced || now.plural != kind.plural)
         })
     }
 
-    pub async fn read_again(self, call: &Arc<Call>, catalog: &mut Catalog) -> Result<Self> {
+    pub async fn read_again(self, call: &Arc<Call>, mapper: &mut RestMapper) -> Result<Self> {
         drop(self.wanted);
-        Self::read(call, catalog, self.yaml).await
+        Self::read(call, mapper, self.yaml).await
     }
 
     pub fn footprint(&self) -> Footprint {
@@ -187,17 +187,17 @@ fn check_path_segment(name: &str) -> Result<()> {
 }
 
 /// Finds each object's kind and namespace, and drops exact duplicates.
-async fn place(call: &Call, catalog: &mut Catalog, objects: Vec<Object>) -> Result<Vec<Wanted>> {
-    if objects.iter().any(|object| catalog.exact(&object.id).is_none()) {
-        catalog.refresh(call).await?;
+async fn place(call: &Call, mapper: &mut RestMapper, objects: Vec<Object>) -> Result<Vec<Wanted>> {
+    if objects.iter().any(|object| mapper.exact(&object.id).is_none()) {
+        mapper.refresh(call).await?;
     }
     let defined = defined_kinds(&objects);
     let (mut wanted, mut problems) = (Vec::<Wanted>::new(), Vec::new());
     let mut positions = HashMap::new();
     for mut object in objects {
         let id = &object.id;
-        let Some(kind) = catalog.exact(id).or_else(|| defined.get(&(id.api_version.clone(), id.kind.clone()))) else {
-            problems.push(match catalog.is_failing(&id.api_version) {
+        let Some(kind) = mapper.exact(id).or_else(|| defined.get(&(id.api_version.clone(), id.kind.clone()))) else {
+            problems.push(match mapper.is_failing(&id.api_version) {
                 true => format!("{id}: the APIService of {} is not available", id.api_version),
                 false => format!(
                     "{id}: the cluster has no kind {} in {}, and no CRD here defines it",
@@ -236,7 +236,14 @@ fn defined_kinds(objects: &[Object]) -> HashMap<(String, String), Arc<Kind>> {
                 namespaced: spec["scope"] == "Namespaced",
                 ..Kind::known(&api_version, text(&spec["names"]["kind"]))
             };
-            kinds.insert((api_version, kind.name.clone()), Arc::new(kind));
+            // These become parts of a path as they are. The API server takes no CRD with other characters.
+            let is_dns_name = |name: &str| {
+                name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                    && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+            };
+            if [text(&spec["group"]), text(&version["name"]), &kind.plural].into_iter().all(is_dns_name) {
+                kinds.insert((api_version, kind.name.clone()), Arc::new(kind));
+            }
         }
     }
     kinds

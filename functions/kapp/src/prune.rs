@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::call::Call;
-use crate::cluster::{Catalog, Found};
+use crate::cluster::{Found, RestMapper};
 use crate::error::{Error, Result};
 use crate::keys;
 use crate::object::{Id, Object};
@@ -49,7 +49,7 @@ impl Declared {
     pub async fn prune(
         &self,
         call: &Call,
-        catalog: &Catalog,
+        mapper: &RestMapper,
         existing: &BTreeMap<String, Found>,
         upserts: &[Change],
         unclaimed: BTreeMap<String, Found>,
@@ -70,7 +70,7 @@ impl Declared {
             return Err(package::empty_set());
         }
 
-        let declared = self.uids(call, catalog, existing, upserts, &removals).await?;
+        let declared = self.uids(call, mapper, existing, upserts, &removals).await?;
         let mut pruning = Pruning::default();
         for change in removals {
             let object = change.subject();
@@ -105,7 +105,7 @@ impl Declared {
     async fn uids(
         &self,
         call: &Call,
-        catalog: &Catalog,
+        mapper: &RestMapper,
         existing: &BTreeMap<String, Found>,
         upserts: &[Change],
         removals: &[Change],
@@ -118,7 +118,7 @@ impl Declared {
         for id in named.chain(versions.map(|object| &object.id)).collect::<Vec<_>>() {
             if let Some(found) = existing.get(&id.key()) {
                 uids.insert(found.live.uid().to_owned());
-            } else if let Some(kind) = catalog.readable(id).filter(|_| places.contains(&place(id))) {
+            } else if let Some(kind) = mapper.readable(id).filter(|_| places.contains(&place(id))) {
                 let live = call.api.get(kind, &id.namespace, &id.name).await;
                 uids.extend(live.map_err(|cause| Error::from(cause).at(id))?.map(|live| live.uid().to_owned()));
             }

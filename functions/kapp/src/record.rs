@@ -8,23 +8,24 @@ mod notes;
 mod owner;
 mod passes;
 mod spec;
-mod turn;
+mod takeover;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use futures::future::try_join;
 use jiff::Timestamp;
+use kube::api::{ListParams, PostParams};
 use pkgfn_sdk::Event;
 use serde_json::json;
 
 pub use self::notes::StepNotes;
 pub use self::passes::{Passes, one_off};
+use self::spec::ChangeSpec;
 pub use self::spec::{Footprint, Spec};
-use self::turn::Turn;
-pub use self::turn::{Purpose, Removals};
+pub use self::takeover::{Purpose, Removals};
 use crate::call::Call;
-use crate::cluster::{Kind, Scope, query};
+use crate::cluster::{Kind, Scope};
 use crate::error::{Error, Result, error};
 use crate::keys;
 use crate::object::{AppLabel, Object};
@@ -43,11 +44,20 @@ pub struct Record {
     pub spec: Spec,
     /// The start of the last change that this call knows of: its own, or the one before it.
     holder: String,
-    turn: Option<Turn>,
+    active: Option<ActiveChange>,
     /// The annotations that each write sets, or with `None` removes.
     annotations: BTreeMap<&'static str, Option<String>>,
     /// Whether it was found to have been deleted.
     pub is_gone: bool,
+}
+
+/// A deploy or delete that has taken the record.
+struct ActiveChange {
+    change: ChangeSpec,
+    /// Its entry in the app's history.
+    entry: Option<Object>,
+    /// Whether the change before it had ended, and so can put no object anywhere.
+    alone: bool,
 }
 
 fn config_maps() -> Kind {
@@ -73,7 +83,7 @@ impl Record {
     }
 
     /// What to say when there is no record.
-    pub fn absence(call: &Call) -> String {
+    pub fn not_found_message(call: &Call) -> String {
         format!("App '{}' (namespace: {}) does not exist", app_name(call), call.target.record_namespace)
     }
 
@@ -87,7 +97,7 @@ impl Record {
 
     fn of(config_map: Object, spec: Spec) -> Self {
         let holder = spec.last_change.started_at.clone();
-        Self { config_map, spec, holder, turn: None, annotations: BTreeMap::new(), is_gone: false }
+        Self { config_map, spec, holder, active: None, annotations: BTreeMap::new(), is_gone: false }
     }
 
     fn parse(config_map: Object) -> Result<Self> {
@@ -212,7 +222,7 @@ impl Record {
                 return Ok(());
             }
             config_map.body_mut()["data"]["spec"] = spec.to_json().into();
-            match call.api.update(&config_maps(), &config_map, "").await {
+            match call.api.update(&config_maps(), &config_map, &PostParams::default()).await {
                 Ok(saved) => {
                     self.holder.clone_from(&spec.last_change.started_at);
                     (self.config_map, self.spec) = (saved.object, spec);
@@ -258,8 +268,8 @@ impl Record {
     }
 
     /// The names of the apps whose records are beside this one, with their label values.
-    pub async fn neighbours(call: &Call) -> Vec<(String, String)> {
-        let selector = query("labelSelector", keys::IS_APP);
+    pub async fn list_apps(call: &Call) -> Vec<(String, String)> {
+        let selector = ListParams::default().labels(keys::IS_APP);
         let listing = call.api.list_once(&config_maps(), &call.target.record_namespace, &selector).await;
         let records =
             listing.into_iter().flat_map(|listing| listing.objects).filter_map(|live| Self::parse(live.object).ok());

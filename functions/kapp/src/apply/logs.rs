@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
+use kube::api::{ListParams, LogParams};
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::Applier;
-use crate::cluster::{Kind, query};
+use crate::cluster::Kind;
 use crate::keys;
 use crate::object::Live;
 use crate::plan::Change;
@@ -93,9 +94,10 @@ impl Applier {
     }
 
     async fn follow_container(&self, namespace: String, pod: String, container: String, existed: bool) {
-        let (output, path) = (&self.call.output, Kind::known("v1", "Pod").path(&namespace, &pod));
-        let tail = if existed { "&tailLines=10" } else { "" };
-        match self.call.api.follow(format!("{path}/log?follow=true&{}{tail}", query("container", &container))).await {
+        let (output, tail_lines) = (&self.call.output, existed.then_some(10));
+        let options =
+            LogParams { container: Some(container.clone()), follow: true, tail_lines, ..LogParams::default() };
+        match self.call.api.follow(Kind::known("v1", "Pod").requests(&namespace).logs(&pod, &options)).await {
             Err(error) => output.warn(format_args!("cannot show the logs of pod/{pod}: {}", error.message)),
             Ok(mut lines) => {
                 while output.has_room_for_pod_logs()
@@ -111,7 +113,7 @@ impl Applier {
     }
 
     async fn pods(&self, namespaces: &BTreeSet<&str>) -> Vec<Live> {
-        let (kind, selector) = (Kind::known("v1", "Pod"), query("labelSelector", &self.label));
+        let (kind, selector) = (Kind::known("v1", "Pod"), ListParams::default().labels(&self.label.to_string()));
         let mut pods = Vec::new();
         for namespace in namespaces {
             match self.call.api.list_once(&kind, namespace, &selector).await {

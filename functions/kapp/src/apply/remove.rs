@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde_json::{Map, Value};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::Applier;
-use super::write::{CONFLICTS, Setback, Written};
+use super::write::{CONFLICTS, WriteError, Written};
 use crate::cluster::Kind;
 use crate::error::{Error, error};
 use crate::object::{Live, Object};
 use crate::{keys, ready, strategy};
 
-/// How long a replace holds its turn while the old object goes.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// A replace keeps its place among the writes for some three seconds while the old object goes.
+const REPLACE_BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(6);
 
 impl Applier {
     pub(super) async fn delete(&self, kind: &Kind, mut live: Arc<Live>) -> Written {
@@ -33,12 +35,12 @@ impl Applier {
                 Some(latest) => live = Arc::new(latest),
             }
         }
-        Err(Setback::Blocked(error!("others keep changing it")))
+        Err(WriteError::Retryable(error!("others keep changing it")))
     }
 
-    pub(super) async fn orphan(&self, kind: &Kind, live: &Live) -> Result<(), Setback> {
+    pub(super) async fn orphan(&self, kind: &Kind, live: &Live) -> Result<(), WriteError> {
         let labels = Map::from_iter([(self.label.key.clone(), Value::Null), (keys::ORPHANED.to_owned(), "".into())]);
-        self.amend(kind, live, "labels", labels, "resourceVersion").await?;
+        self.patch_metadata(kind, live, "labels", labels, "resourceVersion").await?;
         Ok(())
     }
 
@@ -55,7 +57,7 @@ impl Applier {
     }
 
     /// Deletes `live` to make room for its replacement. False if it has changed, and needs another look.
-    pub(super) async fn clear_away(&self, kind: &Kind, live: &Arc<Live>) -> Result<bool, Setback> {
+    pub(super) async fn delete_for_replace(&self, kind: &Kind, live: &Arc<Live>) -> Result<bool, WriteError> {
         let mut left = match self.read_again(kind, live).await? {
             Some(latest) if latest.is_terminating() => Some(latest),
             Some(latest) if latest.label(&self.label.key) != live.label(&self.label.key) => return Ok(false),
@@ -65,23 +67,22 @@ impl Applier {
             },
             None => None,
         };
-        let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let mut pauses = REPLACE_BACKOFF.build();
         while let Some(old) = left {
-            if start.elapsed() > PATIENCE {
-                return Err(Setback::Blocked(error!(
+            let Some(pause) = pauses.next() else {
+                return Err(WriteError::Retryable(error!(
                     "the old one is still there: {}",
                     ready::terminating(&old).reason
                 )));
-            }
+            };
             sleep(pause).await;
-            pause *= 2;
             left = self.read_again(kind, live).await?;
         }
         Ok(true)
     }
 
     /// The same object as it is now, and not a namesake.
-    async fn read_again(&self, kind: &Kind, live: &Live) -> Result<Option<Live>, Setback> {
+    async fn read_again(&self, kind: &Kind, live: &Live) -> Result<Option<Live>, WriteError> {
         let latest = self.call.api.get(kind, &live.id.namespace, &live.id.name).await?;
         Ok(latest.filter(|latest| latest.uid() == live.uid()))
     }

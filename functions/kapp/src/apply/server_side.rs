@@ -1,9 +1,10 @@
 //! Writes with server-side apply.
 
+use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::Applier;
-use crate::cluster::{ApiError, Kind, Patch};
+use crate::cluster::{ApiError, Kind};
 use crate::object::{Live, Object};
 use crate::value::{child_map, items, text};
 
@@ -41,8 +42,8 @@ impl Applier {
                 metadata.insert(field.to_owned(), applied.metadata(field).clone());
             }
         }
-        let options = format!("fieldManager={MANAGER}&force=true{}", if dry_run { "&dryRun=All" } else { "" });
-        self.call.api.patch(kind, &sent.id, Patch::Apply, &sent.body(), &options).await
+        let options = PatchParams { dry_run, ..PatchParams::apply(MANAGER).force() };
+        self.call.api.patch(kind, &sent.id, Patch::Apply(&*sent.body()), &options).await
     }
 
     /// An apply removes only the fields that earlier applies set, so it first takes over those of earlier updates.
@@ -57,7 +58,7 @@ impl Applier {
         keep_size(&mut sent, live);
         if let Some(entries) = as_applied(items(&live.managed_fields)).filter(|_| !dry_run) {
             let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
-            let converted = self.call.api.patch(kind, &live.id, Patch::Merge, &patch, "").await?;
+            let converted = self.call.api.patch(kind, &live.id, Patch::Merge(&patch), &PatchParams::default()).await?;
             sent.metadata_mut()["resourceVersion"] = converted.resource_version().into();
         }
         self.apply_server_side(kind, applied, sent, dry_run).await

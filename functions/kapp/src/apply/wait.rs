@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use kube::api::ListParams;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::{Applier, GRACE};
-use crate::cluster::{Kind, Sighting, query};
+use crate::cluster::{Kind, Observed};
 use crate::error::Result;
 use crate::object::{Live, Object};
 use crate::plan::{Action, Change};
@@ -16,15 +17,15 @@ use crate::{keys, mask};
 const SHOWN_PODS: usize = 3;
 
 /// Is told each state on the way.
-type Tell<'a> = &'a (dyn Fn(State) + Sync);
+type OnProgress<'a> = &'a (dyn Fn(State) + Sync);
 
 impl Applier {
     /// Waits from `current`, the object as it was last seen, and returns the final state.
-    pub(super) async fn wait(&self, change: &Change, current: Option<Arc<Live>>, tell: Tell<'_>) -> State {
+    pub(super) async fn wait(&self, change: &Change, current: Option<Arc<Live>>, on_progress: OnProgress<'_>) -> State {
         let Some(current) = current else { return State::READY };
         let outcome = match change.removes() {
-            true => self.until_gone(change, current, tell).await,
-            false => self.until_ready(&change.kind, current, tell).await,
+            true => self.until_gone(change, current, on_progress).await,
+            false => self.until_ready(&change.kind, current, on_progress).await,
         };
         let mut state = outcome.unwrap_or_else(|error| State::failed(error.0));
         if state.phase == Phase::Failed {
@@ -34,23 +35,28 @@ impl Applier {
         state
     }
 
-    async fn until_ready(&self, kind: &Arc<Kind>, mut current: Arc<Live>, tell: Tell<'_>) -> Result<State> {
-        let mut feed = None;
-        let mut departed = false;
+    async fn until_ready(
+        &self,
+        kind: &Arc<Kind>,
+        mut current: Arc<Live>,
+        on_progress: OnProgress<'_>,
+    ) -> Result<State> {
+        let mut watcher = None;
+        let mut removed = false;
         loop {
-            let state = self.judge(&current).await?;
+            let state = self.evaluate(&current).await?;
             if state.is_done() {
                 return Ok(state);
             }
-            tell(state);
+            on_progress(state);
             // A ReplicaSet can change without a word from its Deployment.
             let must_poll = current.has(keys::MINIMUM_REPLICAS);
-            let feed = feed.get_or_insert_with(|| self.subscribe(kind, &current));
-            (current, departed) = loop {
-                match if departed { None } else { self.next_sighting(feed, must_poll).await } {
-                    Some(Sighting::Present(seen)) if is_newer(&seen, &current) => break (seen, false),
+            let watcher = watcher.get_or_insert_with(|| self.subscribe(kind, &current));
+            (current, removed) = loop {
+                match if removed { None } else { self.next_observed(watcher, must_poll).await } {
+                    Some(Observed::Present(seen)) if is_newer(&seen, &current) => break (seen, false),
                     // A Job that is deleted as it finishes is judged by its last state.
-                    Some(Sighting::Departed(seen)) if is_newer(&seen, &current) => break (seen, true),
+                    Some(Observed::Removed(seen)) if is_newer(&seen, &current) => break (seen, true),
                     Some(_) => {}
                     None => match self.poll(kind, &current).await? {
                         Some(latest) => break (latest, false),
@@ -61,21 +67,21 @@ impl Applier {
         }
     }
 
-    async fn until_gone(&self, change: &Change, mut current: Arc<Live>, tell: Tell<'_>) -> Result<State> {
-        let mut feed = self.subscribe(&change.kind, &current);
+    async fn until_gone(&self, change: &Change, mut current: Arc<Live>, on_progress: OnProgress<'_>) -> Result<State> {
+        let mut watcher = self.subscribe(&change.kind, &current);
         loop {
-            tell(match change.action {
-                Action::Outlast { .. } if !current.is_terminating() => State::ongoing(format!(
+            on_progress(match change.action {
+                Action::AwaitDeletion { .. } if !current.is_terminating() => State::ongoing(format!(
                     "Waiting for whatever made it to delete it (with the annotation {}, the app's delete does)",
                     keys::OWNED_FOR_DELETION
                 )),
                 _ => ready::terminating(&current),
             });
-            // The object existed before the feed began, so one that the feed does not have is gone.
-            let latest = match self.next_sighting(&mut feed, false).await {
-                Some(Sighting::Unknown) => continue,
-                Some(Sighting::Absent | Sighting::Departed(_)) => None,
-                Some(Sighting::Present(seen)) => Some(seen),
+            // The object existed before the watcher began, so one that the watcher does not have is gone.
+            let latest = match self.next_observed(&mut watcher, false).await {
+                Some(Observed::Unknown) => continue,
+                Some(Observed::Absent | Observed::Removed(_)) => None,
+                Some(Observed::Present(seen)) => Some(seen),
                 None => self.poll(&change.kind, &current).await?,
             };
             match latest.filter(|latest| latest.uid() == current.uid()) {
@@ -94,31 +100,31 @@ impl Applier {
         }
     }
 
-    fn subscribe(&self, kind: &Arc<Kind>, object: &Live) -> watch::Receiver<Sighting> {
-        let mut feed = self.feeds.subscribe(kind, object);
-        feed.mark_changed();
-        feed
+    fn subscribe(&self, kind: &Arc<Kind>, object: &Live) -> watch::Receiver<Observed> {
+        let mut watcher = self.watchers.subscribe(kind, object);
+        watcher.mark_changed();
+        watcher
     }
 
-    /// The next news, or `None` when it is time to ask the server because the feed does not see the object.
-    async fn next_sighting(&self, feed: &mut watch::Receiver<Sighting>, must_poll: bool) -> Option<Sighting> {
-        let in_sight = matches!(*feed.borrow(), Sighting::Present(_));
+    /// The next news, or `None` when it is time to ask the server because the watcher does not see the object.
+    async fn next_observed(&self, watcher: &mut watch::Receiver<Observed>, must_poll: bool) -> Option<Observed> {
+        let in_sight = matches!(*watcher.borrow(), Observed::Present(_));
         if in_sight && !must_poll {
-            feed.changed().await.ok()?;
+            watcher.changed().await.ok()?;
         } else {
-            timeout(self.call.settings.wait_interval, feed.changed()).await.ok()?.ok()?;
+            timeout(self.call.settings.wait_interval, watcher.changed()).await.ok()?.ok()?;
         }
-        Some(feed.borrow_and_update().clone())
+        Some(watcher.borrow_and_update().clone())
     }
 
-    async fn judge(&self, live: &Arc<Live>) -> Result<State> {
+    async fn evaluate(&self, live: &Arc<Live>) -> Result<State> {
         let rule = ready::wait_rule(&self.config, live);
         let lenient = self.call.settings.ignore_failing_apis;
         if rule.is_some_and(|rule| rule.script.is_some()) {
             let (config, live) = (self.config.clone(), live.clone());
-            return self.call.compute(move |_| Ok(ready::judge(&config, &live, lenient))).await;
+            return self.call.compute(move |_| Ok(ready::evaluate(&config, &live, lenient))).await;
         }
-        let state = ready::judge(&self.config, live, lenient);
+        let state = ready::evaluate(&self.config, live, lenient);
         let settles_for_less = rule.is_none() && live.id.is("apps", "Deployment") && live.has(keys::MINIMUM_REPLICAS);
         if state.is_done() || !settles_for_less || live.is_terminating() {
             return Ok(state);
@@ -145,7 +151,7 @@ impl Applier {
 
     async fn associated(&self, kind: &Kind, parent: &Object) -> Result<Vec<Live>> {
         let association = parent.label(keys::ASSOCIATION).map_or_else(|| parent.id.association(), str::to_owned);
-        let selector = query("labelSelector", format_args!("{}={association}", keys::ASSOCIATION));
+        let selector = ListParams::default().labels(&format!("{}={association}", keys::ASSOCIATION));
         match self.call.api.list(kind, &parent.id.namespace, &selector).await {
             Err(error) if error.is_forbidden() || error.is_outage() => Ok(Vec::new()),
             listing => Ok(listing?.objects),
@@ -153,7 +159,7 @@ impl Applier {
     }
 }
 
-/// A feed can lag behind the answer to a write, and the state before an update must not pass for ready.
+/// A watcher can lag behind the answer to a write, and the state before an update must not pass for ready.
 fn is_newer(seen: &Live, current: &Live) -> bool {
     match (seen.resource_version().parse::<u128>(), current.resource_version().parse::<u128>()) {
         (Ok(seen), Ok(current)) => seen > current,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use kube::api::PostParams;
 use serde_json::Map;
 
 use super::Applier;
 use crate::cluster::{ApiError, Kind};
 use crate::error::{Error, Result, error};
 use crate::object::{Live, Object};
-use crate::plan::{Action, Change, Verdict, compare, warn_deferred};
+use crate::plan::{Action, Change, Comparison, compare, warn_deferred};
 use crate::strategy::{CreateStrategy, UpdateStrategy};
 use crate::value::{child_map, same};
 use crate::{history, keys};
@@ -16,32 +17,32 @@ use crate::{history, keys};
 /// How many times a write is worked out again because somebody else wrote first.
 pub(super) const CONFLICTS: usize = 10;
 
-pub enum Setback {
+pub enum WriteError {
     /// Worth trying again until the apply timeout.
-    Blocked(Error),
-    Failed(Error),
+    Retryable(Error),
+    Fatal(Error),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for WriteError {
     fn from(error: Error) -> Self {
-        Self::Failed(error)
+        Self::Fatal(error)
     }
 }
 
-impl From<ApiError> for Setback {
+impl From<ApiError> for WriteError {
     fn from(error: ApiError) -> Self {
         // A new CRD is served a moment after it is established, and later still by other API servers.
         let unserved = error.is_not_found() && error.reason.is_empty()
             || error.message.contains("could not find the requested resource");
-        if unserved || error.is_webhook_down() { Self::Blocked(error.into()) } else { Self::Failed(error.into()) }
+        if unserved || error.is_webhook_down() { Self::Retryable(error.into()) } else { Self::Fatal(error.into()) }
     }
 }
 
 /// The object as it is after a write, unless it is gone.
-pub(super) type Written = Result<Option<Arc<Live>>, Setback>;
+pub(super) type Written = Result<Option<Arc<Live>>, WriteError>;
 
 /// What to try next for an object that should exist.
-enum Move {
+enum NextWrite {
     Create,
     Update {
         live: Arc<Live>,
@@ -58,46 +59,54 @@ impl Applier {
         let kind = &*change.kind;
         let _room = self.call.memory.room_to_write(change.subject()).await?;
         match &change.action {
-            Action::Create { applied, strategy } => self.upsert(kind, applied, *strategy, Move::Create).await,
+            Action::Create { applied, strategy } => self.upsert(kind, applied, *strategy, NextWrite::Create).await,
             Action::Update { applied, live, update, strategy } => {
-                let first = Move::Update { live: live.clone(), update: update.clone(), strategy: *strategy };
+                let first = NextWrite::Update { live: live.clone(), update: update.clone(), strategy: *strategy };
                 self.upsert(kind, applied, CreateStrategy::OrUpdateOrNoop, first).await
             }
-            Action::Seal { applied, live } => Ok(Some(self.seal(kind, applied, live.clone()).await?)),
+            Action::WriteDiffMd5 { applied, live } => Ok(Some(self.write_diff_md5(kind, applied, live.clone()).await?)),
             Action::Expect { applied } => match self.call.api.get(kind, &applied.id.namespace, &applied.id.name).await?
             {
                 Some(live) => Ok(Some(Arc::new(live))),
-                None => Err(Setback::Blocked(error!("it does not exist yet"))),
+                None => Err(WriteError::Retryable(error!("it does not exist yet"))),
             },
-            Action::Keep { live, .. } | Action::Outlast { live } => Ok(Some(live.clone())),
+            Action::Keep { live, .. } | Action::AwaitDeletion { live } => Ok(Some(live.clone())),
             Action::Delete { live } => self.delete(kind, live.clone()).await,
             Action::Orphan { live } => self.orphan(kind, live).await.map(|()| None),
         }
     }
 
-    async fn upsert(&self, kind: &Kind, applied: &Arc<Object>, on_clash: CreateStrategy, mut next: Move) -> Written {
+    async fn upsert(
+        &self,
+        kind: &Kind,
+        applied: &Arc<Object>,
+        on_clash: CreateStrategy,
+        mut next: NextWrite,
+    ) -> Written {
         for _ in 0..2 * CONFLICTS {
             next = match next {
-                Move::Done(live) => return Ok(Some(live)),
-                Move::Create => self.create(kind, applied).await?,
-                Move::Update { live, update, strategy } => self.update(kind, applied, live, &update, strategy).await?,
-                Move::Reconsider => self.reconsider(kind, applied, on_clash).await?,
+                NextWrite::Done(live) => return Ok(Some(live)),
+                NextWrite::Create => self.create(kind, applied).await?,
+                NextWrite::Update { live, update, strategy } => {
+                    self.update(kind, applied, live, &update, strategy).await?
+                }
+                NextWrite::Reconsider => self.reconsider(kind, applied, on_clash).await?,
             };
         }
-        Err(Setback::Blocked(error!("others keep changing it")))
+        Err(WriteError::Retryable(error!("others keep changing it")))
     }
 
-    async fn create(&self, kind: &Kind, applied: &Arc<Object>) -> Result<Move, Setback> {
-        let seal =
-            if self.expects_no_defaults(applied) { Some(self.seal_without_defaults(applied).await?) } else { None };
-        let sent = self.stamped(applied, applied, seal);
+    async fn create(&self, kind: &Kind, applied: &Arc<Object>) -> Result<NextWrite, WriteError> {
+        let diff_md5 =
+            if self.expects_no_defaults(applied) { Some(self.diff_md5_without_defaults(applied).await?) } else { None };
+        let sent = self.with_history(applied, applied, diff_md5);
         let saved = match self.creates_by_apply(applied) {
             true => self.create_server_side(kind, applied, sent).await,
             false => self.call.api.create(kind, &sent).await,
         };
         match saved {
-            Ok(saved) => Ok(Move::Done(self.seal(kind, applied, Arc::new(saved)).await?)),
-            Err(error) if error.is_already_exists() || error.is_conflict() => Ok(Move::Reconsider),
+            Ok(saved) => Ok(NextWrite::Done(self.write_diff_md5(kind, applied, Arc::new(saved)).await?)),
+            Err(error) if error.is_already_exists() || error.is_conflict() => Ok(NextWrite::Reconsider),
             Err(error) => Err(error.into()),
         }
     }
@@ -116,15 +125,17 @@ impl Applier {
         live: Arc<Live>,
         update: &Object,
         strategy: UpdateStrategy,
-    ) -> Result<Move, Setback> {
+    ) -> Result<NextWrite, WriteError> {
         match strategy {
-            UpdateStrategy::Skip => return Ok(Move::Done(live)),
+            UpdateStrategy::Skip => return Ok(NextWrite::Done(live)),
             UpdateStrategy::Replace => {}
             UpdateStrategy::Update | UpdateStrategy::OrReplace => {
                 match self.send_update(kind, applied, &live, update, false).await {
-                    Ok(saved) => return Ok(Move::Done(self.seal(kind, applied, Arc::new(saved)).await?)),
+                    Ok(saved) => {
+                        return Ok(NextWrite::Done(self.write_diff_md5(kind, applied, Arc::new(saved)).await?));
+                    }
                     Err(error) if error.is_conflict() || error.is_not_found() && !error.reason.is_empty() => {
-                        return Ok(Move::Reconsider);
+                        return Ok(NextWrite::Reconsider);
                     }
                     Err(error) if error.is_invalid() && strategy == UpdateStrategy::OrReplace => {}
                     Err(error) => return Err(error.into()),
@@ -134,7 +145,7 @@ impl Applier {
         if !live.is_terminating() {
             self.check_replacement(kind, applied).await?;
         }
-        Ok(if self.clear_away(kind, &live).await? { Move::Create } else { Move::Reconsider })
+        Ok(if self.delete_for_replace(kind, &live).await? { NextWrite::Create } else { NextWrite::Reconsider })
     }
 
     async fn send_update(
@@ -146,7 +157,8 @@ impl Applier {
         dry_run: bool,
     ) -> Result<Live, ApiError> {
         // The server will most likely add the same defaults as last time, and then one write is enough.
-        let mut sent = self.stamped(applied, update, Some(live.seal.clone().unwrap_or_else(|| "0".repeat(32))));
+        let mut sent =
+            self.with_history(applied, update, Some(live.diff_md5.clone().unwrap_or_else(|| "0".repeat(32))));
         // A package's rules may have removed the preconditions.
         for field in ["uid", "resourceVersion"].into_iter().filter(|field| live.metadata(field).is_string()) {
             sent.metadata_mut()[field] = live.metadata(field).clone();
@@ -155,12 +167,17 @@ impl Applier {
             return self.update_server_side(kind, applied, live, sent, dry_run).await;
         }
         self.config.keep_ignored(&mut sent, live);
-        self.call.api.update(kind, &sent, if dry_run { "dryRun=All" } else { "" }).await
+        self.call.api.update(kind, &sent, &PostParams { dry_run, field_manager: None }).await
     }
 
-    async fn reconsider(&self, kind: &Kind, applied: &Arc<Object>, on_clash: CreateStrategy) -> Result<Move, Setback> {
+    async fn reconsider(
+        &self,
+        kind: &Kind,
+        applied: &Arc<Object>,
+        on_clash: CreateStrategy,
+    ) -> Result<NextWrite, WriteError> {
         let Some(live) = self.call.api.get(kind, &applied.id.namespace, &applied.id.name).await? else {
-            return Ok(Move::Create);
+            return Ok(NextWrite::Create);
         };
         if on_clash == CreateStrategy::Create && !self.label.marks(&live) && !self.creates_by_apply(applied) {
             return Err(
@@ -169,44 +186,50 @@ impl Applier {
         }
         let live = Arc::new(live);
         let shared = (self.config.clone(), applied.clone(), live.clone());
-        let verdict = self.call.compute(move |call| compare(&shared.0, &call.settings, &shared.1, &shared.2)).await?;
-        match verdict {
-            Verdict::Noop if on_clash == CreateStrategy::OrUpdate => {
+        let comparison =
+            self.call.compute(move |call| compare(&shared.0, &call.settings, &shared.1, &shared.2)).await?;
+        match comparison {
+            Comparison::Noop if on_clash == CreateStrategy::OrUpdate => {
                 Err(error!("a rebase rule made it a noop, which needs the create strategy fallback-on-update-or-noop")
                     .into())
             }
-            Verdict::Same | Verdict::Noop | Verdict::Deferred => Ok(Move::Done(live)),
-            Verdict::Unsealed => Ok(Move::Done(self.seal(kind, applied, live).await?)),
-            Verdict::Differs { update, .. } => {
-                if let Some(objection) = crate::adopt::objection(&self.call, &self.label, &live, &[]) {
-                    return Err(Error(objection).into());
+            Comparison::Same | Comparison::Noop | Comparison::Deferred => Ok(NextWrite::Done(live)),
+            Comparison::MissingDiffMd5 => Ok(NextWrite::Done(self.write_diff_md5(kind, applied, live).await?)),
+            Comparison::Differs { update, .. } => {
+                if let Some(conflict) = crate::adopt::ownership_conflict(&self.call, &self.label, &live, &[]) {
+                    return Err(Error(conflict).into());
                 }
                 let strategy = UpdateStrategy::of(&update, self.call.settings.update_strategy)?;
-                Ok(Move::Update { live, update: Arc::new(update), strategy })
+                Ok(NextWrite::Update { live, update: Arc::new(update), strategy })
             }
         }
     }
 
-    /// Makes the seal of `saved` true, and its identity too, which is unknown before the server generates a name.
-    async fn seal(&self, kind: &Kind, applied: &Arc<Object>, saved: Arc<Live>) -> Result<Arc<Live>, Setback> {
+    /// Makes the diff MD5 of `saved` true, and its identity too, which is unknown before the server generates a name.
+    async fn write_diff_md5(
+        &self,
+        kind: &Kind,
+        applied: &Arc<Object>,
+        saved: Arc<Live>,
+    ) -> Result<Arc<Live>, WriteError> {
         let mut annotations = Map::new();
         if saved.identity != Some(saved.id.identity()) {
             annotations.insert(keys::IDENTITY.to_owned(), saved.id.identity().into());
         }
         if saved.original.is_some() {
             let shared = (self.config.clone(), saved.clone(), applied.clone());
-            let seal = self.call.compute(move |_| history::seal(&shared.0, &shared.1, &shared.2)).await?;
-            if saved.seal.as_ref() != Some(&seal) {
-                annotations.insert(keys::SEAL.to_owned(), seal.into());
+            let diff_md5 = self.call.compute(move |_| history::diff_md5(&shared.0, &shared.1, &shared.2)).await?;
+            if saved.diff_md5.as_ref() != Some(&diff_md5) {
+                annotations.insert(keys::DIFF_MD5.to_owned(), diff_md5.into());
             }
         }
         if annotations.is_empty() {
             return Ok(saved);
         }
-        Ok(self.amend(kind, &saved, "annotations", annotations, "uid").await?.map_or(saved, Arc::new))
+        Ok(self.patch_metadata(kind, &saved, "annotations", annotations, "uid").await?.map_or(saved, Arc::new))
     }
 
-    /// Whether to send a seal with the create, and so save a write. A wrong guess is put right at once, but after a
+    /// Whether to send a diff MD5 with the create, and so save a write. A wrong guess is put right at once, but after a
     /// crash in between, it must lead to nothing worse than a plain update.
     fn expects_no_defaults(&self, applied: &Object) -> bool {
         let plain = matches!(
@@ -217,14 +240,14 @@ impl Applier {
         plain && !applied.has(keys::VERSIONED) && matches!(strategy, Ok(UpdateStrategy::Update))
     }
 
-    async fn seal_without_defaults(&self, applied: &Arc<Object>) -> Result<String> {
+    async fn diff_md5_without_defaults(&self, applied: &Arc<Object>) -> Result<String> {
         let (config, applied) = (self.config.clone(), applied.clone());
         self.call
             .compute(move |_| {
                 let mut expected = Object::clone(&applied);
                 child_map(expected.metadata_mut(), "annotations");
                 // A package's rule may need what only the server can fill in.
-                Ok(history::seal(&config, &expected, &applied).unwrap_or_default())
+                Ok(history::diff_md5(&config, &expected, &applied).unwrap_or_default())
             })
             .await
     }
@@ -235,12 +258,12 @@ impl Applier {
         let askable = *strategy != UpdateStrategy::Skip && !live.is_terminating();
         let as_deployed = live.original.is_none() && live.identity == Some(applied.id.identity());
         let has_no_original = || as_deployed && history::original(&self.config, applied, update).is_none();
-        if !askable || !(change.doubtful || has_no_original()) {
+        if !askable || !(change.needs_dry_run || has_no_original()) {
             return false;
         }
         match self.send_update(&change.kind, applied, live, update, true).await {
             Ok(result) => same(&result.body(), &live.body()),
-            Err(error) if change.doubtful && error.is_invalid() => {
+            Err(error) if change.needs_dry_run && error.is_invalid() => {
                 warn_deferred(&self.call, applied);
                 true
             }
@@ -249,12 +272,12 @@ impl Applier {
     }
 
     /// `object` with the annotations that mark it as deployed from `applied`.
-    fn stamped(&self, applied: &Object, object: &Object, seal: Option<String>) -> Object {
+    fn with_history(&self, applied: &Object, object: &Object, diff_md5: Option<String>) -> Object {
         let mut sent = object.clone();
         if let Some(original) = history::original(&self.config, applied, object) {
             sent.annotate(keys::ORIGINAL, original);
-            if let Some(seal) = seal {
-                sent.annotate(keys::SEAL, seal);
+            if let Some(diff_md5) = diff_md5 {
+                sent.annotate(keys::DIFF_MD5, diff_md5);
             }
         }
         sent.annotate(keys::IDENTITY, object.id.identity());

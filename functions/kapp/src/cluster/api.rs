@@ -1,96 +1,42 @@
 //! Reads and writes objects of any kind.
 
-use http::Method;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
-use super::transport::{Api, ApiError, Request};
+use super::error::ApiError;
+use super::kind::Kind;
+use super::transport::{Api, Request};
 use crate::object::{Id, Live, Object};
 use crate::value::{text, tree_size};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-const JSON: &str = "application/json";
 /// A text up to this long is counted only once it is parsed, which saves a pass over it.
 const SMALL_JSON: usize = 128 << 10;
 
 type Result<T> = std::result::Result<T, ApiError>;
-
-/// One version of a kind, and where its objects are.
-#[derive(Debug)]
-pub struct Kind {
-    pub api_version: String,
-    pub name: String,
-    pub plural: String,
-    pub namespaced: bool,
-    pub listable: bool,
-    pub deletable: bool,
-}
-
-impl Kind {
-    /// A namespaced kind of Kubernetes itself, which needs no discovery.
-    pub fn known(api_version: &str, name: &str) -> Self {
-        let (api_version, plural) = (api_version.to_owned(), format!("{}s", name.to_lowercase()));
-        Self { api_version, name: name.to_owned(), plural, namespaced: true, listable: true, deletable: true }
-    }
-
-    /// The path of the objects in `namespace`, or of all if that is empty.
-    pub fn collection(&self, namespace: &str) -> String {
-        let (root, group_version) = match self.api_version.split_once('/') {
-            Some((group, version)) => ("apis", format!("{}/{}", escape(group), escape(version))),
-            None => ("api", escape(&self.api_version)),
-        };
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-        format!("/{root}/{group_version}{scope}/{}", escape(&self.plural))
-    }
-
-    pub fn path(&self, namespace: &str, name: &str) -> String {
-        format!("{}/{}", self.collection(namespace), escape(name))
-    }
-
-    fn path_of(&self, id: &Id) -> String {
-        self.path(&id.namespace, &id.name)
-    }
-}
-
-fn escape(text: &str) -> String {
-    utf8_percent_encode(text, ESCAPED).to_string()
-}
-
-/// One `name=value` of a query string.
-pub fn query(name: &str, value: impl std::fmt::Display) -> String {
-    format!("{name}={}", escape(&value.to_string()))
-}
 
 pub struct Listing {
     pub objects: Vec<Live>,
     pub resource_version: String,
 }
 
-#[derive(Clone, Copy)]
-pub enum Patch {
-    Merge,
-    Apply,
-}
-
 impl Api {
     pub async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Live>> {
-        match self.json(&Request::get(kind.path(namespace, name))).await {
+        match self.json(&kind.requests(namespace).get(name, &GetParams::default())?.into()).await {
             Ok(body) => self.live(body).map(Some),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// The objects that `selector`, a part of a query string, picks.
-    pub async fn list(&self, kind: &Kind, namespace: &str, selector: &str) -> Result<Listing> {
-        self.listing(kind, Request::get(format!("{}?{selector}", kind.collection(namespace)))).await
+    pub async fn list(&self, kind: &Kind, namespace: &str, selector: &ListParams) -> Result<Listing> {
+        self.listing(kind, kind.requests(namespace).list(selector)?.into()).await
     }
 
     /// Like [`Api::list`], for an API that may well be broken, and is not worth waiting for.
-    pub async fn list_once(&self, kind: &Kind, namespace: &str, selector: &str) -> Result<Listing> {
-        let request = Request::get(format!("{}?{selector}", kind.collection(namespace)));
+    pub async fn list_once(&self, kind: &Kind, namespace: &str, selector: &ListParams) -> Result<Listing> {
+        let request = Request::from(kind.requests(namespace).list(selector)?);
         self.listing(kind, Request { attempts: 1, ..request }).await
     }
 
@@ -116,7 +62,8 @@ impl Api {
     }
 
     pub async fn create(&self, kind: &Kind, object: &Object) -> Result<Live> {
-        let mut request = Request::with_body(Method::POST, kind.collection(&object.id.namespace), JSON, &object.body());
+        let mut request =
+            Request::from(kind.requests(&object.id.namespace).create(&PostParams::default(), body(object))?);
         if object.id.is_generated() && !object.id.is("", "ConfigMap") {
             // If only the answer was lost, a second try would run a second Job.
             request.attempts = 1;
@@ -126,34 +73,27 @@ impl Api {
 
     /// Asks what the server would say to a create.
     pub async fn try_create(&self, kind: &Kind, object: &Object) -> Result<()> {
-        let path = format!("{}?dryRun=All", kind.collection(&object.id.namespace));
-        self.send(&Request { attempts: 1, ..Request::with_body(Method::POST, path, JSON, &object.body()) })
-            .await
-            .map(drop)
+        let options = PostParams { dry_run: true, ..PostParams::default() };
+        let request = kind.requests(&object.id.namespace).create(&options, body(object))?;
+        self.send(&Request { attempts: 1, ..request.into() }).await.map(drop)
     }
 
-    /// Replaces an object. `options` is a query string.
-    pub async fn update(&self, kind: &Kind, object: &Object, options: &str) -> Result<Live> {
-        let path = format!("{}?{options}", kind.path_of(&object.id));
-        self.live(self.json(&Request::with_body(Method::PUT, path, JSON, &object.body())).await?)
+    pub async fn update(&self, kind: &Kind, object: &Object, options: &PostParams) -> Result<Live> {
+        let request = kind.requests(&object.id.namespace).replace(&object.id.name, options, body(object))?;
+        self.live(self.json(&request.into()).await?)
     }
 
-    pub async fn patch(&self, kind: &Kind, id: &Id, sort: Patch, body: &Value, options: &str) -> Result<Live> {
-        let content_type = match sort {
-            Patch::Merge => "application/merge-patch+json",
-            Patch::Apply => "application/apply-patch+yaml",
-        };
-        let path = format!("{}?{options}", kind.path_of(id));
-        self.live(self.json(&Request::with_body(Method::PATCH, path, content_type, body)).await?)
+    pub async fn patch(&self, kind: &Kind, id: &Id, patch: Patch<&Value>, options: &PatchParams) -> Result<Live> {
+        let request = kind.requests(&id.namespace).patch(&id.name, options, &patch)?;
+        self.live(self.json(&request.into()).await?)
     }
 
     /// Deletes exactly this state of `object`, and returns what is left while finalizers run.
     pub async fn delete(&self, kind: &Kind, object: &Object) -> Result<Option<Live>> {
-        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
-        for field in ["uid", "resourceVersion"].into_iter().filter(|field| object.metadata(field).is_string()) {
-            options["preconditions"][field] = object.metadata(field).clone();
-        }
-        match self.json(&Request::with_body(Method::DELETE, kind.path_of(&object.id), JSON, &options)).await {
+        let [uid, resource_version] = ["uid", "resourceVersion"].map(|it| object.metadata(it).as_str().map(Into::into));
+        let options = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
+        let request = kind.requests(&object.id.namespace).delete(&object.id.name, &options)?;
+        match self.json(&request.into()).await {
             Ok(answer) => Ok(Some(self.live(answer)?).filter(|left| left.is_terminating())),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
@@ -176,6 +116,10 @@ impl Api {
         self.memory.hold_with(&mut live.object, extra).map_err(ApiError::stop)?;
         Ok(live)
     }
+}
+
+fn body(object: &Object) -> Vec<u8> {
+    serde_json::to_vec(&object.body()).unwrap_or_default()
 }
 
 fn not_an_object() -> ApiError {

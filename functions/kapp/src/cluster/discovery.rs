@@ -11,7 +11,7 @@ use pkgfn_kube::Fingerprint;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::Kind;
+use super::kind::Kind;
 use super::transport::{Api, Request};
 use crate::error::{Error, Result, error};
 use crate::object::{GroupKind, split_api_version};
@@ -134,10 +134,11 @@ struct ResponseKind {
 }
 
 async fn fetch(api: &Api, root: &str, known: Arc<Index>) -> Result<Arc<Index>> {
-    let mut request = Request::get(root.to_owned());
-    request.headers.push((ACCEPT, AGGREGATED.to_owned()));
-    request.headers.extend(known.etag.clone().map(|etag| (IF_NONE_MATCH, etag)));
-    let response = api.send(&request).await?;
+    let mut request = http::Request::get(root).header(ACCEPT, AGGREGATED);
+    if let Some(etag) = &known.etag {
+        request = request.header(IF_NONE_MATCH, etag);
+    }
+    let response = api.send(&request.body(Vec::new()).map_err(|cause| error!("{cause}"))?.into()).await?;
     if response.status() == StatusCode::NOT_MODIFIED {
         return Ok(known);
     }
@@ -163,8 +164,8 @@ async fn fetch_each_version(api: &Api, root: &str, overview: &Value) -> Result<I
     let mut requests = Vec::new();
     for version in &versions {
         requests.push(async move {
-            let response =
-                api.send(&Request { attempts: 2, ..Request::get(format!("{root}/{version}")) }).await.ok()?;
+            let request = http::Request::get(format!("{root}/{version}")).body(Vec::new()).ok()?;
+            let response = api.send(&Request { attempts: 2, ..request.into() }).await.ok()?;
             Some(parse::<Version>(response.body()).ok()?.resources)
         });
     }

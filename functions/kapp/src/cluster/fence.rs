@@ -6,21 +6,19 @@
 
 use std::time::Duration;
 
+use kube::core::Request;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
-
-use super::transport::{Api, ApiError, Request};
+use tokio::time::Instant;
 
 const LEASE: Duration = Duration::from_secs(1);
-/// How often a call that only waits looks whether it still has the app.
-const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// Given the record, or null if that is gone: why the call must stop.
-type Objection = Box<dyn Fn(&Value) -> Option<&'static str> + Send + Sync>;
+type StopReason = Box<dyn Fn(&Value) -> Option<&'static str> + Send + Sync>;
 
 pub struct Fence {
-    path: String,
-    objection: Objection,
+    pub(super) config_maps: Request,
+    pub(super) name: String,
+    stop_reason: StopReason,
     /// When the last request that found the record in order was sent.
     confirmed: Option<Instant>,
 }
@@ -29,53 +27,27 @@ impl Fence {
     /// How long after losing the record a call may still write. The margin is for writes that are on their way.
     pub const LAG: Duration = LEASE.saturating_add(Duration::from_millis(500));
 
-    /// A fence on the record at `path`, which was taken by a request that was sent at `taken`.
-    pub fn new(path: String, taken: Instant, objection: Objection) -> Self {
-        Self { path, objection, confirmed: Some(taken) }
-    }
-}
-
-impl Api {
-    /// Puts every later write behind `fence`, or behind none.
-    pub async fn set_fence(&self, fence: Option<Fence>) {
-        *self.fence.lock().await = fence;
+    /// A fence on the record `name`, which was taken by a request that was sent at `taken`.
+    pub fn new(config_maps: Request, name: String, taken: Instant, stop_reason: StopReason) -> Self {
+        Self { config_maps, name, stop_reason, confirmed: Some(taken) }
     }
 
-    /// Ends only if the app is taken from this call.
-    pub async fn until_fenced_off(&self) -> ApiError {
-        loop {
-            sleep(IDLE_CHECK).await;
-            if let Err(error) = self.pass_fence().await
-                && error.is_stop()
-            {
-                return error;
-            }
+    /// Whether the record must be read before the next write.
+    pub(super) fn has_expired(&self) -> bool {
+        self.confirmed.is_none_or(|then| then.elapsed() >= LEASE)
+    }
+
+    /// Starts a new lease if `record`, which was asked for at `asked`, is still this call's.
+    pub(super) fn renew(&mut self, record: &Value, asked: Instant) -> Result<(), &'static str> {
+        if let Some(reason) = (self.stop_reason)(record) {
+            return Err(reason);
         }
-    }
-
-    pub(super) async fn pass_fence(&self) -> Result<(), ApiError> {
-        let mut fence = self.fence.lock().await;
-        let Some(fence) = fence.as_mut().filter(|fence| fence.confirmed.is_none_or(|then| then.elapsed() >= LEASE))
-        else {
-            return Ok(());
-        };
-        let asked = Instant::now();
-        let record = match self.exchange(&Request::get(fence.path.clone())).await {
-            Err(error) if error.is_not_found() => Value::Null,
-            answer => serde_json::from_slice(answer?.body())
-                .map_err(|_| ApiError::local("the API server's answer is not JSON"))?,
-        };
-        if let Some(reason) = (fence.objection)(&record) {
-            return Err(ApiError::stop(reason));
-        }
-        fence.confirmed = Some(asked);
+        self.confirmed = Some(asked);
         Ok(())
     }
 
     /// Ends the lease. A conflict may be the work of kapp, which takes the record without waiting.
-    pub(super) async fn doubt_fence(&self) {
-        if let Some(fence) = self.fence.lock().await.as_mut() {
-            fence.confirmed = None;
-        }
+    pub(super) fn expire(&mut self) {
+        self.confirmed = None;
     }
 }

@@ -3,22 +3,24 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::{Bytes, BytesMut};
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, RETRY_AFTER, USER_AGENT, WARNING};
+use http::header::{ACCEPT, HeaderValue, USER_AGENT, WARNING};
 use http::{Method, Response};
 use http_body_util::{BodyExt, Limited};
+use kube::api::GetParams;
 use kube::client::Body;
 use pkgfn_sdk::Reservation;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
+use super::error::ApiError;
 use super::fence::Fence;
-use crate::error::{Error, shorten};
+use crate::error::shorten;
 use crate::memory::Memory;
 use crate::options::Settings;
 use crate::output::Output;
-use crate::value::text;
 
 /// A little more than the API server's own limit.
 const REQUEST_TIME: Duration = Duration::from_secs(70);
@@ -26,121 +28,22 @@ const RESPONSE_BYTES: usize = 512 << 20;
 const LINE_BYTES: usize = 16 << 20;
 const IN_FLIGHT: usize = 64;
 const ATTEMPTS: u32 = 6;
-/// Throttling is expected to pass, so it gets more patience than a failure.
-const THROTTLED_ATTEMPTS: u32 = 12;
-/// The reason of an error after which the call cannot go on: it has lost the app, or gets no more memory.
-const STOP: &str = "Stop";
-
-#[derive(Debug)]
-pub struct ApiError {
-    /// The HTTP status, or zero if there was no answer.
-    pub code: u16,
-    pub reason: String,
-    pub message: String,
-    retry_after: Option<Duration>,
-}
-
-impl ApiError {
-    pub fn local(message: impl Into<String>) -> Self {
-        Self { code: 0, reason: String::new(), message: message.into(), retry_after: None }
-    }
-
-    pub(super) fn stop(message: impl std::fmt::Display) -> Self {
-        Self { reason: STOP.to_owned(), ..Self::local(message.to_string()) }
-    }
-
-    fn unanswered(cause: &(dyn std::error::Error + 'static)) -> Self {
-        let root = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
-        Self::local(format!("cannot reach the API server: {root}"))
-    }
-
-    fn from_response(response: &Response<Bytes>) -> Self {
-        let status: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-        let message = status["message"].as_str().map(str::to_owned);
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Self {
-            code: response.status().as_u16(),
-            reason: text(&status["reason"]).to_owned(),
-            message: message.unwrap_or_else(|| response.status().to_string()),
-            retry_after: seconds.map(|seconds: u64| Duration::from_secs(seconds.min(10))),
-        }
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    pub fn is_forbidden(&self) -> bool {
-        self.code == 403
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409 && !self.is_already_exists()
-    }
-
-    pub fn is_already_exists(&self) -> bool {
-        self.reason == "AlreadyExists"
-    }
-
-    pub fn is_invalid(&self) -> bool {
-        self.code == 422
-    }
-
-    pub fn is_stop(&self) -> bool {
-        self.reason == STOP
-    }
-
-    /// The server is away or busy, which says nothing about the object.
-    pub fn is_outage(&self) -> bool {
-        matches!(self.code, 0 | 429 | 500..) && !self.is_stop()
-    }
-
-    /// A webhook is not up. It may be one that this very deploy is starting.
-    pub fn is_webhook_down(&self) -> bool {
-        self.code >= 500
-            && ["failed calling webhook", "conversion webhook for"].iter().any(|sign| self.message.contains(sign))
-    }
-
-    fn attempts(&self, allowed: u32) -> u32 {
-        match self.code {
-            0 if self.is_stop() => 1,
-            429 => THROTTLED_ATTEMPTS,
-            // Two writes in one namespace race for its quota.
-            409 if self.message.contains("resourcequota") => allowed,
-            // Server-side apply reports a manifest that does not fit the schema as its own fault.
-            500 if self.message.contains("failed to create typed patch") => 1,
-            0 | 500 | 502..=504 => allowed,
-            _ => 1,
-        }
-    }
-}
-
-impl From<ApiError> for Error {
-    fn from(error: ApiError) -> Self {
-        Self(match (error.code, error.reason.as_str()) {
-            (0, _) => error.message,
-            (_, "") => format!("API server says: {}", error.message),
-            (_, reason) => format!("API server says: {} (reason: {reason})", error.message),
-        })
-    }
-}
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_millis(1600))
+    .without_max_times()
+    .with_jitter();
+/// How often a call that only waits looks whether it still has the app.
+const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 pub struct Request {
-    pub method: Method,
-    pub path: String,
-    pub headers: Vec<(HeaderName, String)>,
-    pub body: Bytes,
+    pub http: http::Request<Bytes>,
     pub attempts: u32,
 }
 
-impl Request {
-    pub fn get(path: String) -> Self {
-        Self { method: Method::GET, path, headers: Vec::new(), body: Bytes::new(), attempts: ATTEMPTS }
-    }
-
-    pub fn with_body(method: Method, path: String, content_type: &str, body: &Value) -> Self {
-        let headers = vec![(CONTENT_TYPE, content_type.to_owned())];
-        Self { method, headers, body: serde_json::to_vec(body).unwrap_or_default().into(), ..Self::get(path) }
+impl From<http::Request<Vec<u8>>> for Request {
+    fn from(request: http::Request<Vec<u8>>) -> Self {
+        Self { http: request.map(Bytes::from), attempts: ATTEMPTS }
     }
 }
 
@@ -150,33 +53,32 @@ pub struct Api {
     output: Arc<Output>,
     pub(super) memory: Arc<Memory>,
     in_flight: Semaphore,
-    pace: Option<Pace>,
-    pub(super) fence: tokio::sync::Mutex<Option<Fence>>,
+    rate_limiter: Option<RateLimiter>,
+    fence: tokio::sync::Mutex<Option<Fence>>,
 }
 
 impl Api {
     pub fn new(client: kube::Client, settings: &Settings, output: Arc<Output>, memory: Arc<Memory>) -> Self {
-        let pace = settings.requests_per_second.map(|rate| Pace::new(rate, settings.request_burst));
+        let rate_limiter = settings.requests_per_second.map(|rate| RateLimiter::new(rate, settings.request_burst));
         Self {
             client,
             output,
             memory,
             in_flight: Semaphore::new(IN_FLIGHT),
-            pace,
+            rate_limiter,
             fence: tokio::sync::Mutex::default(),
         }
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
-        let mut attempt = 1;
+        let (mut attempt, mut pauses) = (1, BACKOFF.build());
         loop {
             let permit = self.in_flight.acquire().await;
             let outcome = self.attempt(request).await;
             drop(permit);
             match outcome {
                 Err(error) if attempt < error.attempts(request.attempts) => {
-                    let backoff = Duration::from_millis(100 << attempt.min(5)).mul_f64(0.5 + fastrand::f64() / 2.0);
-                    sleep(backoff + error.retry_after.unwrap_or_default()).await;
+                    sleep(pauses.next().unwrap_or_default() + error.retry_after.unwrap_or_default()).await;
                 }
                 outcome => return outcome,
             }
@@ -185,26 +87,60 @@ impl Api {
     }
 
     async fn attempt(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
-        self.keep_pace().await;
-        if request.method != Method::GET {
+        self.throttle().await;
+        if request.http.method() != Method::GET {
             self.pass_fence().await?;
         }
         let outcome = self.exchange(request).await;
-        if outcome.as_ref().is_err_and(|error| error.code == 409) {
-            self.doubt_fence().await;
+        if outcome.as_ref().is_err_and(|error| error.code == 409)
+            && let Some(fence) = self.fence.lock().await.as_mut()
+        {
+            fence.expire();
         }
         outcome
     }
 
+    /// Puts every later write behind `fence`, or behind none.
+    pub async fn set_fence(&self, fence: Option<Fence>) {
+        *self.fence.lock().await = fence;
+    }
+
+    /// Ends only if the app is taken from this call.
+    pub async fn until_fenced_off(&self) -> ApiError {
+        loop {
+            sleep(IDLE_CHECK).await;
+            if let Err(error) = self.pass_fence().await
+                && error.is_stop()
+            {
+                return error;
+            }
+        }
+    }
+
+    async fn pass_fence(&self) -> Result<(), ApiError> {
+        let mut fence = self.fence.lock().await;
+        let Some(fence) = fence.as_mut().filter(|fence| fence.has_expired()) else { return Ok(()) };
+        let (asked, read) = (Instant::now(), fence.config_maps.get(&fence.name, &GetParams::default())?);
+        let record = match self.exchange(&read.into()).await {
+            Err(error) if error.is_not_found() => Value::Null,
+            answer => serde_json::from_slice(answer?.body())
+                .map_err(|_| ApiError::local("the API server's answer is not JSON"))?,
+        };
+        fence.renew(&record, asked).map_err(ApiError::stop)
+    }
+
     /// One request, at once.
-    pub(super) async fn exchange(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+    async fn exchange(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
         collect(self.start(request).await?, &self.memory).await
     }
 
     /// Starts a watch or a log.
-    pub async fn follow(&self, path: String) -> Result<Lines, ApiError> {
-        self.keep_pace().await;
-        let response = self.start(&Request::get(path)).await?;
+    pub async fn follow(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Lines, ApiError> {
+        self.throttle().await;
+        let response = self.start(&request?.into()).await?;
         if !response.status().is_success() {
             return Err(collect(response, &self.memory)
                 .await
@@ -214,26 +150,22 @@ impl Api {
         Ok(Lines { body: response.into_body(), buffer: BytesMut::new() })
     }
 
-    async fn keep_pace(&self) {
-        if let Some(pace) = &self.pace {
-            sleep_until(pace.next_turn()).await;
+    async fn throttle(&self) {
+        if let Some(rate_limiter) = &self.rate_limiter {
+            sleep_until(rate_limiter.next_slot()).await;
         }
     }
 
     async fn start(&self, request: &Request) -> Result<Response<Body>, ApiError> {
-        let mut builder = http::Request::builder().method(&request.method).uri(&request.path);
-        builder = builder.header(USER_AGENT, concat!("pkgfn/", env!("CARGO_PKG_VERSION")));
-        if !request.headers.iter().any(|(name, _)| name == ACCEPT) {
-            builder = builder.header(ACCEPT, "application/json, */*");
-        }
-        builder = request.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value));
-        let built =
-            builder.body(Body::from(request.body.clone())).map_err(|cause| ApiError::local(cause.to_string()))?;
+        let mut built = request.http.clone().map(Body::from);
+        let headers = built.headers_mut();
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("pkgfn/", env!("CARGO_PKG_VERSION"))));
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*"));
         let answer = timeout(REQUEST_TIME, self.client.send(built)).await;
         let response =
             answer.map_err(|late| ApiError::unanswered(&late))?.map_err(|cause| ApiError::unanswered(&cause))?;
         // Reads scan kinds that the app never chose, and warnings about a Secret may quote it.
-        if request.method != Method::GET && !request.path.contains("/secrets") {
+        if request.http.method() != Method::GET && !request.http.uri().path().contains("/secrets") {
             for warning in response.headers().get_all(WARNING).iter().filter_map(|value| value.to_str().ok()) {
                 let quoted = warning.trim_start_matches("299 - ");
                 self.output.warn(serde_json::from_str(quoted).unwrap_or_else(|_| shorten(quoted, 500)));
@@ -301,14 +233,14 @@ impl Lines {
 }
 
 /// Spaces requests evenly, after a first burst.
-struct Pace {
+struct RateLimiter {
     gap: Duration,
     burst: Duration,
     /// When the requests so far would have been sent with no burst.
     booked: Mutex<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     fn new(rate: f64, burst: usize) -> Self {
         let gap = Duration::from_secs_f64(1.0 / rate);
         Self {
@@ -318,7 +250,7 @@ impl Pace {
         }
     }
 
-    fn next_turn(&self) -> Instant {
+    fn next_slot(&self) -> Instant {
         let now = Instant::now();
         let mut booked = self.booked.lock().unwrap_or_else(PoisonError::into_inner);
         *booked = now.max(*booked) + self.gap;

@@ -31,7 +31,7 @@ impl Config {
                 rule(Matcher::kinds("ConfigMap"), config_map_references()),
                 rule(Matcher::kinds("Secret"), secret_references()),
             ],
-            unsealed_fields: vec![rule(Matcher::EVERYTHING, Path::of(REVISION))],
+            diff_md5_exclusions: vec![rule(Matcher::EVERYTHING, Path::of(REVISION))],
             ignored_fields: vec![rule(Matcher::EVERYTHING, Path::of("status"))],
             change_groups: change_groups(),
             change_rules: change_rules(),

@@ -11,7 +11,7 @@ impl Config {
 
     /// Removes those too that may drift.
     pub fn strip_excluded(&self, object: &mut Object) {
-        strip(matching(&self.unsealed_fields, object), object);
+        strip(matching(&self.diff_md5_exclusions, object), object);
         self.strip_ignored(object);
     }
 
@@ -32,9 +32,9 @@ impl Config {
         self.ignored_fields.iter().any(|rule| !rule.matcher.matches(object))
     }
 
-    /// The fields that the seal of `object` leaves out by rules that are for others.
+    /// The fields that the diff MD5 of `object` leaves out by rules that are for others.
     pub fn overlooked_fields(&self, object: &Object) -> Vec<&Path> {
-        let rules = self.ignored_fields.iter().chain(&self.unsealed_fields);
+        let rules = self.ignored_fields.iter().chain(&self.diff_md5_exclusions);
         rules.filter(|rule| !rule.matcher.matches(object)).map(|Rule { action, .. }| action).collect()
     }
 }

@@ -52,7 +52,7 @@ impl Config {
         self.label_scoping.extend(at_path("labelScopingRules")?);
         self.masks.extend(at_path("diffMaskRules")?);
         let exclusions = |name| root.get(name).list()?.iter().map(exclusion).collect::<Result<Vec<_>>>();
-        self.unsealed_fields.extend(exclusions("diffAgainstLastAppliedFieldExclusionRules")?);
+        self.diff_md5_exclusions.extend(exclusions("diffAgainstLastAppliedFieldExclusionRules")?);
         self.ignored_fields.extend(exclusions("diffAgainstExistingFieldExclusionRules")?);
 
         self.wait.extend(rules(&root.get("waitRules"), |rule| wait(rule, &self.cancel))?);

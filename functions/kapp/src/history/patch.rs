@@ -1,4 +1,4 @@
-//! The text that a seal is the hash of: a patch in the BOSH "ops file" format, with a test before each edit.
+//! The text that a diff MD5 is the hash of: a patch in the BOSH "ops file" format, with a test before each edit.
 //!
 //! Every byte matters, down to the folding of long strings and the spelling of numbers.
 

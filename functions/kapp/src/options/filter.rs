@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::duration;
+use super::duration::duration;
 use crate::error::{Result, error};
 use crate::object::Object;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::duration::duration;
 use super::filter::Filter;
 use super::{CommandOptions, Options};
 use crate::error::{Result, error};
@@ -26,8 +27,6 @@ const INSPECTING: &str = "raw status tree";
 const MOST_CONCURRENT: usize = 64;
 /// Nor does it poll more often than this.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-/// Longer durations are cut to this, which can be added to any clock.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -233,15 +232,6 @@ fn pairs(list: &str) -> Result<Vec<(String, String)>> {
         _ => Err(error!("expected `name=value`, but found `{pair}`")),
     };
     list.split(',').map(pair).collect()
-}
-
-/// A duration in Go's form, such as `1h30m`. A negative one is zero.
-pub fn duration(value: &str) -> Result<Duration> {
-    match value.parse::<jiff::SignedDuration>() {
-        Ok(signed) => Ok(Duration::try_from(signed).unwrap_or_default().min(LONGEST)),
-        Err(_) if value == "0" => Ok(Duration::ZERO),
-        Err(_) => Err(error!("expected a duration such as 30s or 1h30m, but found `{value}`")),
-    }
 }
 
 #[cfg(test)]

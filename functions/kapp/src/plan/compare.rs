@@ -2,35 +2,35 @@
 
 use serde_json::Value;
 
-use super::overlooked;
-use crate::config::Config;
+use crate::config::{Config, Path};
 use crate::error::Result;
 use crate::object::{Live, Object};
 use crate::options::Settings;
+use crate::strategy::UpdateStrategy;
 use crate::value::{count, same, take};
 use crate::{history, keys, mask};
 
-pub enum Verdict {
+pub enum Comparison {
     Same,
-    /// It was created from this very manifest, by a deploy that died before writing the seal.
-    Unsealed,
+    /// It was created from this very manifest, by a deploy that died before writing the diff MD5.
+    MissingDiffMd5,
     /// The package wants it left alone.
     Noop,
     /// It lacks fields that kapp left out, and setting them now would restart or recreate it.
     Deferred,
-    /// `before` is what `update` was compared with. If it is `doubtful`, only the server can tell whether they differ.
+    /// `before` is what `update` was compared with. With `needs_dry_run`, only the server can tell if they differ.
     Differs {
         update: Object,
         before: Object,
-        doubtful: bool,
+        needs_dry_run: bool,
     },
 }
 
-pub fn compare(config: &Config, settings: &Settings, applied: &Object, live: &Live) -> Result<Verdict> {
-    judge(config, settings, applied, live).map_err(|error| mask::scrub(error, [applied, &live.object]))
+pub fn compare(config: &Config, settings: &Settings, applied: &Object, live: &Live) -> Result<Comparison> {
+    compare_unmasked(config, settings, applied, live).map_err(|error| mask::scrub(error, [applied, &live.object]))
 }
 
-fn judge(config: &Config, settings: &Settings, applied: &Object, live: &Live) -> Result<Verdict> {
+fn compare_unmasked(config: &Config, settings: &Settings, applied: &Object, live: &Live) -> Result<Comparison> {
     let as_deployed = live.identity.as_ref().is_some_and(|identity| *identity == applied.id.identity());
     let original = live.original.as_ref().filter(|_| as_deployed && settings.against_last_applied);
     let mut original =
@@ -39,26 +39,27 @@ fn judge(config: &Config, settings: &Settings, applied: &Object, live: &Live) ->
         config.strip_ignored(original);
     }
     // A rule that fails on an old original only means that the original cannot be trusted.
-    let sealed = |original: &Object| live.seal.is_some() && history::seal(config, live, original).ok() == live.seal;
+    let matches_diff_md5 =
+        |original: &Object| live.diff_md5.is_some() && history::diff_md5(config, live, original).ok() == live.diff_md5;
     let unchanged =
         original.as_ref().is_some_and(|original| same(&original.body(), &applied.body())) && !applied.has(keys::NOOP);
-    if unchanged && live.seal.is_none() && count(live.metadata("generation")) <= 1 {
-        return Ok(Verdict::Unsealed);
+    if unchanged && live.diff_md5.is_none() && count(live.metadata("generation")) <= 1 {
+        return Ok(Comparison::MissingDiffMd5);
     }
-    let original = original.filter(sealed);
+    let original = original.filter(matches_diff_md5);
     let overlooked = config.overlooked_fields(applied);
     if unchanged && original.is_some() && overlooked.is_empty() {
-        return Ok(Verdict::Same);
+        return Ok(Comparison::Same);
     }
 
     let update = config.rebase(applied, live)?;
     if update.has(keys::NOOP) {
-        return Ok(Verdict::Noop);
+        return Ok(Comparison::Noop);
     }
     if let Some(original) = original.as_ref().filter(|_| !overlooked.is_empty())
         && (unchanged || history::is_kapps_form(config, live, original, applied))
     {
-        return overlooked::judge((config, settings), &overlooked, unchanged, update, live);
+        return compare_overlooked((config, settings), &overlooked, unchanged, update, live);
     }
     let before = match original {
         Some(original) => config.rebase(&original, live)?,
@@ -66,9 +67,37 @@ fn judge(config: &Config, settings: &Settings, applied: &Object, live: &Live) ->
     };
     let (before, after) = (comparable(config, before), comparable(config, update.clone()));
     Ok(if as_deployed && same(&before.body(), &after.body()) {
-        Verdict::Same
+        Comparison::Same
     } else {
-        Verdict::Differs { update, before, doubtful: false }
+        Comparison::Differs { update, before, needs_dry_run: false }
+    })
+}
+
+/// Compares the `fields` that a diff MD5 is blind to, for an object that is otherwise as its manifest says.
+///
+/// kapp holds every exclusion rule for every object, and the MD5 must be as kapp computes it. So where a rule does not
+/// match, its field is compared with the live object here. `were_applied` is false if the last deploy left the fields
+/// out, as kapp does.
+fn compare_overlooked(
+    (config, settings): (&Config, &Settings),
+    fields: &[&Path],
+    were_applied: bool,
+    update: Object,
+    live: &Live,
+) -> Result<Comparison> {
+    let mut wanted = update.clone();
+    config.strip_excluded(&mut wanted);
+    if fields.iter().all(|field| field.is_met(&wanted.body(), &live.body())) {
+        return Ok(Comparison::Same);
+    }
+    let strategy = UpdateStrategy::of(&update, settings.update_strategy)?;
+    let recreates = strategy == UpdateStrategy::Replace || update.has(keys::VERSIONED);
+    let restarts = !Path::of("spec template").is_met(&wanted.body(), &live.body());
+    Ok(match (were_applied, recreates) {
+        // The server may only have put the value in its own form, and a wrong guess would recreate it in every deploy.
+        (true, true) => Comparison::Same,
+        (false, _) if recreates || restarts => Comparison::Deferred,
+        _ => Comparison::Differs { update, before: live.object.clone(), needs_dry_run: true },
     })
 }
 

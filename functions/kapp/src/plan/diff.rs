@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
+use super::change::{Action, Change};
 use super::compare::comparable;
-use super::{Action, Change};
 use crate::call::Call;
 use crate::config::Config;
 use crate::mask::Masker;

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use pkgfn_sdk::proto::change::Operation;
 
-use super::Change;
+use super::change::Change;
 use crate::config::{self, Config};
 use crate::error::{Error, Result, error};
 use crate::keys;

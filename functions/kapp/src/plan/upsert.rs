@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Action, Change, Verdict, compare, may_wait, renew, versions, warn_deferred};
+use super::{Action, Change, Comparison, compare, may_wait, renew, versions, warn_deferred};
 use crate::call::Call;
 use crate::cluster::Found;
 use crate::config::Config;
@@ -73,25 +73,25 @@ fn decide(call: &Call, config: &Config, wanted: Wanted, live: Option<Arc<Live>>)
             return Ok(Some(change(Action::Create { strategy: CreateStrategy::of(&applied)?, applied })));
         }
     };
-    let verdict = compare(config, &call.settings, &applied, &live)?;
-    Ok(Some(match verdict {
-        Verdict::Noop => return Ok(None),
+    let comparison = compare(config, &call.settings, &applied, &live)?;
+    Ok(Some(match comparison {
+        Comparison::Noop => return Ok(None),
         // It will never be ready, but can be made again once it has gone.
         _ if live.is_terminating() && may_wait(call, &applied) => {
             change(Action::Update { update: applied.clone(), applied, live, strategy: UpdateStrategy::Replace })
         }
-        Verdict::Same => change(Action::Keep { applied, live }),
-        Verdict::Deferred => {
+        Comparison::Same => change(Action::Keep { applied, live }),
+        Comparison::Deferred => {
             warn_deferred(call, &applied);
             change(Action::Keep { applied, live })
         }
-        Verdict::Unsealed => change(Action::Seal { applied, live }),
-        Verdict::Differs { mut update, mut before, doubtful } => {
+        Comparison::MissingDiffMd5 => change(Action::WriteDiffMd5 { applied, live }),
+        Comparison::Differs { mut update, mut before, needs_dry_run } => {
             call.memory.hold(&mut update)?;
             call.memory.hold(&mut before)?;
             let update = Arc::new(update);
             let strategy = UpdateStrategy::of(&update, call.settings.update_strategy)?;
-            Change { before: Some(before), doubtful, ..change(Action::Update { applied, live, update, strategy }) }
+            Change { before: Some(before), needs_dry_run, ..change(Action::Update { applied, live, update, strategy }) }
         }
     }))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
-use super::{Verdict, compare, renew};
+use super::{Comparison, compare, renew};
 use crate::call::Call;
 use crate::cluster::Found;
 use crate::config::{self, Config};
@@ -19,7 +19,7 @@ const INFIX: &str = "-ver-";
 const KEPT_VERSIONS: usize = 5;
 
 /// One versioned resource.
-struct Family {
+struct VersionedResource {
     /// Named after the version to use, with its references as the package wrote them.
     wanted: Wanted,
     base_name: String,
@@ -29,7 +29,7 @@ struct Family {
     previous: Option<Object>,
 }
 
-impl Family {
+impl VersionedResource {
     fn use_version(&mut self, number: u64) {
         self.wanted.object.rename(format!("{}{INFIX}{number}", self.base_name));
     }
@@ -68,9 +68,9 @@ pub fn resolve(
             let Some((number, latest)) = &family.latest else { continue };
             let mut candidate = family.wanted.object.clone();
             names.rewrite(&mut candidate)?;
-            let verdict =
+            let comparison =
                 compare(config, &call.settings, &candidate, &latest.live).map_err(|cause| cause.at(&candidate.id))?;
-            if let Verdict::Differs { before, .. } = verdict {
+            if let Comparison::Differs { before, .. } = comparison {
                 existing.remove(&latest.live.id.key());
                 family.use_version(number.saturating_add(1));
                 let mut previous = as_manifest(before, &candidate);
@@ -109,7 +109,7 @@ fn family(
     existing: &mut BTreeMap<String, Found>,
     plain: &mut Vec<(Wanted, Option<Object>)>,
     passes: &Passes,
-) -> Result<Family> {
+) -> Result<VersionedResource> {
     let kept = match wanted.object.annotation(keys::NUM_VERSIONS).map(str::parse) {
         None => KEPT_VERSIONS,
         Some(Ok(count)) if count >= 1 => count,
@@ -128,7 +128,7 @@ fn family(
         plain.push((Wanted { kind: wanted.kind.clone(), object: wanted.object.clone() }, None));
     }
     let number = latest.as_ref().map_or(1, |(number, _)| *number);
-    let mut family = Family { base_name: wanted.object.id.name.clone(), wanted, latest, previous: None };
+    let mut family = VersionedResource { base_name: wanted.object.id.name.clone(), wanted, latest, previous: None };
     family.use_version(number);
     Ok(family)
 }
@@ -149,9 +149,9 @@ struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    fn new(config: &'a Config, families: &[Family]) -> Self {
+    fn new(config: &'a Config, families: &[VersionedResource]) -> Self {
         let mut targets: HashMap<String, Vec<_>> = HashMap::new();
-        for Family { wanted: Wanted { object, .. }, base_name, .. } in families {
+        for VersionedResource { wanted: Wanted { object, .. }, base_name, .. } in families {
             let rules: Vec<usize> =
                 (0..config.templates.len()).filter(|rule| config.templates[*rule].matcher.matches(object)).collect();
             if !rules.is_empty() {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Phase, State, condition, conditions, explain, outdated};
+use super::state::{Phase, State, condition, conditions, explain, outdated};
 use crate::keys;
 use crate::object::Object;
 use crate::value::{count, items, text};
@@ -10,8 +10,9 @@ use crate::value::{count, items, text};
 /// How pkgfn starts the error of a reconcile that has only handed its worker back.
 const IN_PROGRESS: &str = "in progress:";
 
-pub fn judge(object: &Object, ignore_failing_apis: bool) -> State {
-    let current = |judge: fn(&Object) -> Option<State>| outdated(object, object.status()).or_else(|| judge(object));
+pub fn evaluate(object: &Object, ignore_failing_apis: bool) -> State {
+    let current =
+        |evaluate: fn(&Object) -> Option<State>| outdated(object, object.status()).or_else(|| evaluate(object));
     let unready = match (object.id.group(), object.id.kind.as_str()) {
         ("apps", "Deployment") => current(deployment),
         ("apps", "StatefulSet") => current(stateful_set),
@@ -253,7 +254,7 @@ mod tests {
             ),
             (app, "status: {conditions: [{type: ReconcileSucceeded, status: 'True'}]}", "ok"),
         ] {
-            let state = crate::ready::judge(&Config::default(), &object(kind, rest), false);
+            let state = crate::ready::evaluate(&Config::default(), &object(kind, rest), false);
             let found = format!("{} {}", state.word(), state.reason);
             assert!(found.starts_with(expected), "{kind} {rest}: {found}");
         }

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Phase, State, condition, explain, outdated};
+use super::state::{Phase, State, condition, explain, outdated};
 use crate::config::{Wait, WaitCondition};
 use crate::object::Object;
 use crate::value::text;
 
-pub fn judge(rule: &Wait, object: &Object) -> State {
+pub fn evaluate(rule: &Wait, object: &Object) -> State {
     if rule.observed_generation
         && let Some(state) = outdated(object, object.status())
     {
@@ -33,7 +33,7 @@ fn scripted(result: &Value) -> State {
 
 /// Of all that the conditions say, a failure counts most, then a success.
 fn by_conditions(wanted: &[WaitCondition], object: &Object) -> State {
-    let verdict = |wanted: &WaitCondition| {
+    let comparison = |wanted: &WaitCondition| {
         let found = condition(object, &wanted.kind, &wanted.status)?;
         if wanted.observed_generation
             && let Some(state) = outdated(object, found)
@@ -51,6 +51,6 @@ fn by_conditions(wanted: &[WaitCondition], object: &Object) -> State {
     let rank = |state: &State| {
         [Phase::Failed, Phase::Ready, Phase::Ongoing, Phase::Unblocking].iter().position(|phase| *phase == state.phase)
     };
-    let strongest = wanted.iter().filter_map(verdict).min_by_key(rank);
+    let strongest = wanted.iter().filter_map(comparison).min_by_key(rank);
     strongest.unwrap_or_else(|| State::ongoing("No failing or successful conditions found"))
 }

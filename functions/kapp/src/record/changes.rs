@@ -1,11 +1,11 @@
 //! The history of an app: a ConfigMap for each deploy that changed something.
 
+use kube::api::{ListParams, PostParams};
 use serde_json::json;
 
 use super::spec::ChangeSpec;
 use super::{Record, app_name, config_maps, read};
 use crate::call::Call;
-use crate::cluster::query;
 use crate::error::{Error, Result};
 use crate::keys;
 use crate::object::{Live, Object};
@@ -46,7 +46,7 @@ impl Record {
     pub(super) async fn close_entry(&self, call: &Call, entry: Option<Object>, change: &ChangeSpec) {
         if let Some(mut entry) = entry {
             entry.body_mut()["data"]["spec"] = json!(change).to_string().into();
-            match call.api.update(&config_maps(), &entry, "").await {
+            match call.api.update(&config_maps(), &entry, &PostParams::default()).await {
                 Err(error) if !error.is_not_found() => {
                     call.output.warn(Error::from(error).at("updating the app's history"));
                 }
@@ -66,7 +66,7 @@ impl Record {
             true => format!("{}={}", keys::CHANGE_APP_LABEL, self.spec.label_value),
             false => format!("{}={}", keys::CHANGE_APP_NAME, self.config_map.id.name.trim_end_matches(super::SUFFIX)),
         };
-        let selector = query("labelSelector", format_args!("{},{owner}", keys::IS_CHANGE));
+        let selector = ListParams::default().labels(&format!("{},{owner}", keys::IS_CHANGE));
         let failed = |cause| Error::from(cause).at("trimming the app's history");
         let mut changes =
             call.api.list(&config_maps(), &call.target.record_namespace, &selector).await.map_err(failed)?.objects;

@@ -7,7 +7,6 @@ use super::Record;
 use crate::error::{Error, Result, error};
 use crate::keys;
 use crate::object::Id;
-use crate::package::Wanted;
 
 #[derive(Deserialize)]
 struct Note {
@@ -43,7 +42,7 @@ impl StepNotes {
 
 impl Record {
     /// Refuses a deploy that has lost a step which is still needed.
-    pub fn check_step_notes(&self, notes: &StepNotes, wanted: &[Wanted]) -> Result<()> {
+    pub fn check_step_notes<'a>(&self, notes: &StepNotes, wanted: impl Iterator<Item = &'a Id> + Clone) -> Result<()> {
         let Some(saved) = self.config_map.annotation(keys::STEP_NOTES) else { return Ok(()) };
         let saved: Vec<Note> = serde_json::from_str(saved).map_err(|_| {
             error!("the annotation {} of {} is damaged; mend or remove it", keys::STEP_NOTES, self.config_map.id)
@@ -57,7 +56,7 @@ impl Record {
             }
             for Withheld { api_version, kind, namespace, name: template } in withheld.unwrap_or_default() {
                 let id = Id { api_version, kind, namespace, name: template };
-                if wanted.iter().any(|Wanted { object, .. }| object.id.name == id.name && object.id.key() == id.key()) {
+                if wanted.clone().any(|wanted| wanted.name == id.name && wanted.key() == id.key()) {
                     problems.push(format!(
                         "{id} is a template of {name}, and without that it would be applied and run as it is; remove \
                          the template too, or give it another name"

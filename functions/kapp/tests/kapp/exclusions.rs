@@ -1,4 +1,4 @@
-//! An exclusion rule holds only for what it matches, and seals stay as kapp computes them.
+//! An exclusion rule holds only for what it matches, and diff MD5s stay as kapp computes them.
 
 use std::process::Command;
 
@@ -99,7 +99,7 @@ fn a_field_that_a_manifest_gains_is_applied() {
 }
 
 #[test]
-fn the_real_kapp_agrees_with_the_seals() {
+fn the_real_kapp_agrees_with_the_diff_md5s() {
     let Some(program) = peer("kapp") else { return };
     let app = app!(NO_WAIT);
     let kapp = || {

@@ -66,7 +66,7 @@ fn converges_after_a_kill_at_any_write() {
 }
 
 #[test]
-fn a_job_that_missed_its_seal_is_not_run_again() {
+fn a_job_that_missed_its_diff_md5_is_not_run_again() {
     let app = app!(NO_WAIT);
     let yaml = job("once", "k/update-strategy: always-replace", "i");
     app.deploy(&yaml);

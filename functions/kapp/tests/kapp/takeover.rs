@@ -1,6 +1,6 @@
 //! Moving an app between kapp and pkgfn writes to none of its objects.
 //!
-//! `recorded/annotations.json` holds the identity, original and seal that kapp 0.60 put on each object of
+//! `recorded/annotations.json` holds the identity, original and diff MD5 that kapp 0.60 put on each object of
 //! `recorded/manifests.yml`, deployed in the namespace `recorded` as an app with the label value `1`.
 
 use std::collections::BTreeMap;
@@ -45,18 +45,18 @@ fn matches_what_kapp_recorded() {
     };
     let written: Histories = kubectl.list(KINDS, "kapp.k14s.io/app=1").iter().map(history).collect();
     assert_eq!(written.keys().collect::<Vec<_>>(), recorded.keys().collect::<Vec<_>>());
-    for (identity, [original, seal]) in &recorded {
+    for (identity, [original, diff_md5]) in &recorded {
         // kapp rounds the largest integer, and pkgfn does not.
         assert_eq!(written[identity][0].replace("9223372036854775807", "9223372036854776000"), *original, "{identity}");
-        assert_eq!(written[identity][1], *seal, "{identity}");
+        assert_eq!(written[identity][1], *diff_md5, "{identity}");
     }
     crate::app::RUNTIME.block_on(trial.delete()).unwrap();
 
     // What kapp wrote needs no change.
     create(&record);
-    for (identity, [original, seal]) in &recorded {
+    for (identity, [original, diff_md5]) in &recorded {
         let mut object: Value = serde_json::from_str(original).unwrap();
-        for (key, value) in [("identity", identity), ("original", original), ("original-diff-md5", seal)] {
+        for (key, value) in [("identity", identity), ("original", original), ("original-diff-md5", diff_md5)] {
             object["metadata"]["annotations"][format!("kapp.k14s.io/{key}")] = value.as_str().into();
         }
         if object["kind"] == "Gadget" {

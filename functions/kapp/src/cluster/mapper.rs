@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::api::Kind;
 use super::discovery::Discovery;
+use super::kind::Kind;
 use crate::call::Call;
 use crate::error::Result;
 use crate::object::Id;
 
-pub struct Catalog {
+pub struct RestMapper {
     pub discovery: Discovery,
     /// Whether this call has asked the server itself.
     fresh: bool,
 }
 
-impl Catalog {
+impl RestMapper {
     /// What an earlier call learnt, if that is recent.
     pub async fn cached(call: &Call) -> Result<Self> {
         match call.discovery.recent(&call.cluster) {

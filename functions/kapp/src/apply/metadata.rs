@@ -1,33 +1,35 @@
 //! Changes the metadata of a live object, and nothing else of it.
 
+use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Map, Value, json};
 
 use super::Applier;
 use super::write::CONFLICTS;
-use crate::cluster::{ApiError, Kind, Patch};
+use crate::cluster::{ApiError, Kind};
 use crate::object::Live;
 use crate::value::{child_map, take};
 
-const MANAGER: &str = "fieldManager=pkgfn-history";
+const MANAGER: &str = "pkgfn-history";
 
 /// The object after the change, unless it has gone.
-type Amended = Result<Option<Live>, ApiError>;
+type Patched = Result<Option<Live>, ApiError>;
 
 impl Applier {
     /// Sets, or with null removes, some labels or annotations of `live`. `precondition` is `uid` or `resourceVersion`.
-    pub(super) async fn amend(
+    pub(super) async fn patch_metadata(
         &self,
         kind: &Kind,
         live: &Live,
         field: &str,
         entries: Map<String, Value>,
         precondition: &str,
-    ) -> Amended {
+    ) -> Patched {
         let mut patch = json!({"metadata": {field: entries}});
         if live.metadata(precondition).is_string() {
             patch["metadata"][precondition] = live.metadata(precondition).clone();
         }
-        match self.call.api.patch(kind, &live.id, Patch::Merge, &patch, MANAGER).await {
+        let options = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        match self.call.api.patch(kind, &live.id, Patch::Merge(&patch), &options).await {
             Err(error) if error.is_not_found() => return Ok(None),
             // Accounts that were set up for kapp may be able to update but not to patch.
             Err(error) if error.is_forbidden() || error.is_conflict() || error.code == 405 => {}
@@ -43,7 +45,7 @@ impl Applier {
     }
 
     /// Updates the metadata of the latest state of `live`, unless that has changed hands.
-    pub(super) async fn edit(&self, kind: &Kind, live: &Live, change: impl Fn(&mut Value) + Sync) -> Amended {
+    pub(super) async fn edit(&self, kind: &Kind, live: &Live, change: impl Fn(&mut Value) + Sync) -> Patched {
         let (api, owner) = (&self.call.api, live.label(&self.label.key));
         let mut conflicts = 0;
         loop {
@@ -51,7 +53,7 @@ impl Applier {
             let is_same = |latest: &Live| latest.uid() == live.uid() && latest.label(&self.label.key) == owner;
             let Some(mut object) = latest.filter(is_same).map(Live::into_stored) else { return Ok(None) };
             change(object.metadata_mut());
-            match api.update(kind, &object, MANAGER).await {
+            match api.update(kind, &object, &PostParams { field_manager: Some(MANAGER.into()), dry_run: false }).await {
                 Err(error) if error.is_not_found() => return Ok(None),
                 Err(error) if error.is_conflict() && conflicts < CONFLICTS => conflicts += 1,
                 outcome => return outcome.map(Some),

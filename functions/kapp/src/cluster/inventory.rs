@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use kube::api::ListParams;
 
-use super::api::{Kind, query};
-use super::catalog::Catalog;
-use super::transport::ApiError;
+use super::error::ApiError;
+use super::kind::Kind;
+use super::mapper::RestMapper;
 use crate::call::Call;
 use crate::error::{Error, Result, error};
 use crate::object::{AppLabel, GroupKind, Live, split_api_version};
@@ -37,52 +38,54 @@ pub struct Found {
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct Inventory {
     /// By [`crate::object::Id::key`].
     pub objects: BTreeMap<String, Found>,
     /// The known kinds that could not be listed, and so may have more objects.
     pub unread: BTreeSet<GroupKind>,
 }
 
-impl Survey {
-    pub async fn take(call: &Call, catalog: &mut Catalog, label: &AppLabel, scope: &Scope) -> Result<Self> {
-        let unknown = scope.kinds.keys().any(|kind| catalog.discovery.versions(kind).is_empty());
-        if scope.everywhere || unknown || scope.required.iter().any(|version| catalog.is_failing(version)) {
-            catalog.refresh(call).await?;
+impl Inventory {
+    pub async fn take(call: &Call, mapper: &mut RestMapper, label: &AppLabel, scope: &Scope) -> Result<Self> {
+        let unknown = scope.kinds.keys().any(|kind| mapper.discovery.versions(kind).is_empty());
+        if scope.everywhere || unknown || scope.required.iter().any(|version| mapper.is_failing(version)) {
+            mapper.refresh(call).await?;
         }
         loop {
-            let (survey, kind_vanished) = Self::list_all(call, catalog, label, scope).await?;
+            let (inventory, kind_vanished) = Self::list_all(call, mapper, label, scope).await?;
             // Its kind has been made anew in the other scope, so no manifest would be found to be its own.
-            let misfit = survey
+            let misfit = inventory
                 .objects
                 .values()
                 .find(|Found { kind, live }| live.is_deployed() && kind.namespaced == live.id.namespace.is_empty());
-            if (kind_vanished || misfit.is_some()) && catalog.refresh(call).await? {
+            if (kind_vanished || misfit.is_some()) && mapper.refresh(call).await? {
                 continue;
             }
             return match misfit {
                 Some(found) => Err(error!("{}: the cluster's discovery gives its kind another scope", found.live.id)),
-                None => Ok(survey),
+                None => Ok(inventory),
             };
         }
     }
 
-    async fn list_all(call: &Call, catalog: &Catalog, label: &AppLabel, scope: &Scope) -> Result<(Self, bool)> {
+    async fn list_all(call: &Call, mapper: &RestMapper, label: &AppLabel, scope: &Scope) -> Result<(Self, bool)> {
         let required = |version: &str| scope.required.contains(version) && !call.settings.ignore_failing_apis;
-        let mut survey = Self::default();
-        for version in catalog.discovery.failing() {
+        let mut inventory = Self::default();
+        for version in mapper.discovery.failing() {
             if required(version) {
                 return Err(error!(
                     "the app uses {version}, whose APIService is not available; mend that, or go on without its \
                      resources with --dangerous-ignore-failing-api-services=true"
                 ));
             }
-            survey.unread.extend(scope.kinds.keys().filter(|kind| kind.group == split_api_version(version).0).cloned());
+            inventory
+                .unread
+                .extend(scope.kinds.keys().filter(|kind| kind.group == split_api_version(version).0).cloned());
         }
 
-        let selector = query("labelSelector", label);
+        let selector = ListParams::default().labels(&label.to_string());
         let mut lists = Vec::new();
-        for (group_kind, kind) in scope.versions_to_list(catalog) {
+        for (group_kind, kind) in scope.versions_to_list(mapper) {
             let (selector, required) = (&selector, required(&kind.api_version));
             lists.push(async move { (group_kind, list(call, &kind, selector, scope, required).await, kind, required) });
         }
@@ -103,15 +106,15 @@ impl Survey {
                 }
             };
             if !complete && scope.kinds.contains_key(&group_kind) {
-                survey.unread.insert(group_kind);
+                inventory.unread.insert(group_kind);
             }
             // Some aggregated APIs ignore the selector.
             for live in objects.into_iter().filter(|live| label.marks(live)) {
                 keep_best_view(&mut by_uid, Found { kind: kind.clone(), live: Arc::new(live) });
             }
         }
-        survey.objects = by_uid.into_values().map(|found| (found.live.id.key(), found)).collect();
-        Ok((survey, kind_vanished))
+        inventory.objects = by_uid.into_values().map(|found| (found.live.id.key(), found)).collect();
+        Ok((inventory, kind_vanished))
     }
 }
 
@@ -127,15 +130,15 @@ fn keep_best_view(by_uid: &mut HashMap<String, Found>, found: Found) {
 
 impl Scope {
     /// One version of each kind is enough to find its objects, but an object is compared in its manifest's version.
-    fn versions_to_list(&self, catalog: &Catalog) -> Vec<(GroupKind, Arc<Kind>)> {
-        let others = catalog.discovery.kinds().filter(|_| self.everywhere);
+    fn versions_to_list(&self, mapper: &RestMapper) -> Vec<(GroupKind, Arc<Kind>)> {
+        let others = mapper.discovery.kinds().filter(|_| self.everywhere);
         let mut chosen = Vec::new();
         for group_kind in self.kinds.keys().chain(others).collect::<BTreeSet<_>>() {
             let known = self.kinds.get(group_kind);
             if known.is_none() && NEVER_LISTED.contains(&(&group_kind.group, &group_kind.kind)) {
                 continue;
             }
-            let served = || catalog.discovery.versions(group_kind).iter().filter(|kind| kind.listable);
+            let served = || mapper.discovery.versions(group_kind).iter().filter(|kind| kind.listable);
             let mut versions: Vec<_> =
                 served().filter(|kind| known.is_some_and(|used| used.contains(&kind.api_version))).collect();
             if versions.is_empty() {
@@ -151,7 +154,7 @@ impl Scope {
 async fn list(
     call: &Call,
     kind: &Kind,
-    selector: &str,
+    selector: &ListParams,
     scope: &Scope,
     required: bool,
 ) -> Result<(Vec<Live>, bool), ApiError> {

@@ -1,7 +1,7 @@
-//! Whose turn it is to change an app.
+//! Which call may change an app.
 //!
 //! A deploy or a delete takes the record by writing its `lastChange`, as kapp does. The start time there names it.
-//! Nobody waits for a turn, so a call that was killed blocks nothing: the newer call takes the record, and the older
+//! Nobody waits for a lock, so a call that was killed blocks nothing: the newer call takes the record, and the older
 //! one runs into its [`Fence`].
 
 use std::collections::HashSet;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::spec::ChangeSpec;
-use super::{DELETED, Footprint, OVERTAKEN, Record, Spec, config_maps};
+use super::{ActiveChange, DELETED, Footprint, OVERTAKEN, Record, Spec, config_maps};
 use crate::call::Call;
 use crate::cluster::Fence;
 use crate::error::Result;
@@ -28,15 +28,6 @@ const NOTED_REMOVALS: usize = 10_000;
 pub enum Purpose {
     Deploy,
     Delete,
-}
-
-/// A deploy or delete that has taken the record.
-pub(super) struct Turn {
-    change: ChangeSpec,
-    /// Its entry in the app's history.
-    entry: Option<Object>,
-    /// Whether the change before it had ended, and so can put no object anywhere.
-    alone: bool,
 }
 
 /// The objects that an unfinished change set out to remove.
@@ -57,7 +48,7 @@ impl Record {
         }
         let change = ChangeSpec::starting("take over from an unfinished change".to_owned(), Default::default());
         self.take(call, purpose, &change, |_| {}).await?;
-        self.turn = Some(Turn { change, entry: None, alone: false });
+        self.active = Some(ActiveChange { change, entry: None, alone: false });
         sleep(Fence::LAG).await;
         let noted = self.config_map.annotation(keys::REMOVING).unwrap_or_default();
         Ok(Removals(noted.split(' ').map(str::to_owned).collect()))
@@ -71,8 +62,8 @@ impl Record {
             Purpose::Delete => "delete".to_owned(),
         };
         let mut change = ChangeSpec::starting(description, reach.namespaces.clone());
-        if let Some(turn) = &self.turn {
-            change.started_at.clone_from(&turn.change.started_at);
+        if let Some(active) = &self.active {
+            change.started_at.clone_from(&active.change.started_at);
         }
         let removals = plan.changes.iter().filter(|change| change.removes());
         let removals: Vec<&str> =
@@ -88,7 +79,7 @@ impl Record {
         };
         let taken = self.take(call, purpose, &change, note).await;
         match &taken {
-            Ok(()) => self.turn = Some(Turn { change, entry, alone: self.turn.is_none() }),
+            Ok(()) => self.active = Some(ActiveChange { change, entry, alone: self.active.is_none() }),
             Err(_) => {
                 call.api.set_fence(None).await;
                 change.close(false);
@@ -112,13 +103,13 @@ impl Record {
         })
         .await?;
         let holder = self.holder.clone();
-        let objection = move |record: &Value| match serde_json::from_str::<Spec>(text(&record["data"]["spec"])) {
+        let stop_reason = move |record: &Value| match serde_json::from_str::<Spec>(text(&record["data"]["spec"])) {
             Ok(spec) => (spec.last_change.started_at != holder).then_some(OVERTAKEN),
             // A delete removes the record itself if that is in one of the app's own namespaces.
             Err(_) => (purpose == Purpose::Deploy).then_some(DELETED),
         };
         let id = &self.config_map.id;
-        let fence = Fence::new(config_maps().path(&id.namespace, &id.name), asked, Box::new(objection));
+        let fence = Fence::new(config_maps().requests(&id.namespace), id.name.clone(), asked, Box::new(stop_reason));
         call.api.set_fence(Some(fence)).await;
         Ok(())
     }
@@ -127,7 +118,7 @@ impl Record {
     /// remains; the record shrinks to that only if no other call may have put objects elsewhere.
     pub async fn finish(&mut self, call: &Call, outcome: Result<Option<Footprint>>) -> Result<()> {
         call.api.set_fence(None).await;
-        let Some(Turn { mut change, entry, alone }) = self.turn.take() else { return outcome.map(drop) };
+        let Some(ActiveChange { mut change, entry, alone }) = self.active.take() else { return outcome.map(drop) };
         change.close(outcome.is_ok());
         self.annotate(keys::REMOVING, None);
         let close = |spec: &mut Spec| {
