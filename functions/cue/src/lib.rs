@@ -1,4 +1,7 @@
 //! The cue template function: exports CUE as YAML with the real `cue export`.
+//!
+//! A request's files and values are written into a [`Sandbox`], with linked folders copied since cue does not follow
+//! them (`links`). Its options become cue's arguments, and what cue prints is the step's documents.
 
 mod links;
 

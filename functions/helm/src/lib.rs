@@ -1,4 +1,7 @@
 //! The helm template function: renders a chart with the real `helm template`.
+//!
+//! A request's files and values are written into a [`Sandbox`], and its options become helm's flags. What helm prints
+//! is the step's documents.
 
 use pkgfn_sandbox::{Policy, Sandbox};
 use pkgfn_sdk::options::{KubernetesApis, Version};

@@ -2,38 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use pkgfn_oci::{Platform, VersionSelection};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::origin::Origin;
+use crate::image::Override;
+use crate::origin::Pinned;
 use crate::rules::{ImageMatcher, MAX_RULES, MatcherIndex, SearchRule};
-use crate::{lenient, lock};
+use crate::{format, lenient, lock};
 
-pub const API_VERSION: &str = "kbld.k14s.io/v1alpha1";
+const API_VERSION: &str = "kbld.k14s.io/v1alpha1";
 /// The version of kbld that this function matches, and answers `minimumRequiredVersion` with.
 pub const KBLD_VERSION: &str = "0.42.0";
 const KINDS: [&str; 5] = ["Config", "Sources", "ImageOverrides", "ImageDestinations", "ImageKeys"];
-
-/// Replaces an image before it is resolved, or in place of resolving it.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Override {
-    #[serde(flatten)]
-    pub matcher: ImageMatcher,
-    pub new_image: String,
-    pub preresolved: bool,
-    pub tag_selection: Option<VersionSelection>,
-    pub platform_selection: Option<Platform>,
-    pub origins: Vec<Origin>,
-}
-
-impl Override {
-    pub fn preresolved(image: String, new_image: String, origins: Vec<Origin>) -> Self {
-        let matcher = ImageMatcher { image, image_repo: String::new() };
-        Self { matcher, new_image, preresolved: true, origins, ..Self::default() }
-    }
-}
 
 /// `destinations` matter only to building, and are not read.
 #[derive(Default, Deserialize)]
@@ -118,6 +98,19 @@ impl Config {
         self.override_index.push(&entry.matcher);
         self.overrides.push(entry);
     }
+}
+
+/// A Config that repeats this call's result without a registry.
+pub fn lock_file(images: &BTreeMap<String, Pinned>, rules: &[SearchRule]) -> String {
+    let mut lock = json!({"apiVersion": API_VERSION, "kind": "Config", "minimumRequiredVersion": KBLD_VERSION});
+    if !images.is_empty() {
+        let entry = |(id, pinned): (_, &Pinned)| json!({"image": id, "newImage": pinned.url, "preresolved": true});
+        lock["overrides"] = images.iter().map(entry).collect();
+    }
+    if !rules.is_empty() {
+        lock["searchRules"] = json!(rules);
+    }
+    format::yaml(lock)
 }
 
 fn add_new_rules(rules: &mut Vec<SearchRule>, more: impl IntoIterator<Item = SearchRule>) -> Result<(), String> {

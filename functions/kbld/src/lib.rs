@@ -1,10 +1,16 @@
 //! The kbld template function: pins the images in documents to their digests.
+//!
+//! A call reads its files and the previous step's documents (`input`), and sets aside those that are configuration or
+//! lock files (`config`, `lock`). It finds each image by the search rules (`search`, `rules`), and pins it once, by an
+//! override or by asking its registry (`resolve`). Then `call` writes the documents with the digests in place, and any
+//! lock file that the options ask for.
 
+mod call;
 mod config;
 mod field;
 mod format;
+mod image;
 mod input;
-mod job;
 mod lenient;
 mod lock;
 mod options;
@@ -17,7 +23,7 @@ pub use config::KBLD_VERSION;
 use pkgfn_oci::{Client, HttpClient, Keychain, Network};
 use pkgfn_sdk::{Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest};
 
-use crate::job::Job;
+use crate::call::Call;
 use crate::options::Options;
 
 /// The function for one user's own machine. Beside a step's `secretRef`, it uses that user's Docker config and the
@@ -49,17 +55,17 @@ impl Render for Kbld {
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let (context, inspect) = (request.context.clone(), request.options.unresolved_inspect);
         let (keychain, http) = (self.keychain(&request)?, http_client(&request)?);
-        let job = context.blocking(|| Job::new(request)).await?;
+        let call = context.blocking(|| Call::new(request)).await?;
         if inspect {
-            return Ok(job.unresolved());
+            return Ok(call.unresolved());
         }
         // Any document can name any registry, so a login without a `hostname` is used only where there is no choice.
-        let keychain = match job.only_registry() {
+        let keychain = match call.only_registry() {
             Some(registry) => keychain.with_default_registry(&registry),
             None => keychain,
         };
-        let pinned = job.pin(&Client::new(http, keychain)).await?;
-        context.blocking(move || job.finish(&pinned)).await
+        let pinned = call.pin(&Client::new(http, keychain)).await?;
+        context.blocking(move || call.finish(&pinned)).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! Lock files: imgpkg's ImagesLock in and out, and kbld's own out.
+//! Reads and writes imgpkg's lock file, the ImagesLock.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::config::{self, Override};
+use crate::image::{Override, parse_reference};
 use crate::origin::Pinned;
-use crate::resolve::parse_reference;
-use crate::rules::SearchRule;
 use crate::{format, lenient};
 
 pub const API_VERSION: &str = "imgpkg.carvel.dev/v1alpha1";
@@ -80,18 +78,4 @@ pub fn images_lock(images: &BTreeMap<String, Pinned>, with_origins: bool) -> Res
         lock["images"] = entries.collect::<Result<_, String>>()?;
     }
     Ok(format::stream([lock]))
-}
-
-/// A Config that repeats this call's result without a registry.
-pub fn config_lock(images: &BTreeMap<String, Pinned>, rules: &[SearchRule]) -> String {
-    let mut lock =
-        json!({"apiVersion": config::API_VERSION, "kind": "Config", "minimumRequiredVersion": config::KBLD_VERSION});
-    if !images.is_empty() {
-        let entry = |(id, pinned): (_, &Pinned)| json!({"image": id, "newImage": pinned.url, "preresolved": true});
-        lock["overrides"] = images.iter().map(entry).collect();
-    }
-    if !rules.is_empty() {
-        lock["searchRules"] = json!(rules);
-    }
-    format::yaml(lock)
 }

@@ -2,7 +2,8 @@
 
 use pkgfn_oci::{Client, Error, Platform, Reference, Repository, Result};
 
-use crate::config::{Config, Override};
+use crate::config::Config;
+use crate::image::{Override, parse_reference};
 use crate::origin::{Origin, Pinned, PlatformSelected, Preresolved, Resolved};
 
 /// Pins images by the configuration, and asks a registry only for what that leaves open.
@@ -70,11 +71,6 @@ impl Resolver<'_> {
             offered.join(", ")
         )))
     }
-}
-
-/// Parses an image. An empty tag, as a template leaves when its value is unset, counts as none.
-pub fn parse_reference(image: &str) -> Result<Reference> {
-    image.strip_suffix(':').unwrap_or(image).replacen(":@", "@", 1).parse()
 }
 
 fn preresolved(entry: &Override) -> Pinned {

@@ -2,23 +2,23 @@
 
 use pkgfn_sdk::{Document, Error, Result, ResultExt};
 
+use crate::call::{Call, describe};
 use crate::options::{Operation, Phase};
-use crate::pods::{self, Subject};
-use crate::scene::{Scene, describe};
+use crate::pods::{self, HeldResource};
 use crate::state::{Hold, Run};
 use crate::workload::{self, RETENTION};
 
 /// What a Job must wait for: the Pods of an earlier Job, or of anything that is held.
-pub(crate) fn blocker(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -> Result<Option<String>> {
-    enforce(scene, operation, run)?;
-    writer(run).map_or_else(|| awaited(scene, run.holds.values()), |writer| Ok(Some(writer)))
+pub(crate) fn blocker(call: &Call<'_>, operation: &Operation, run: &mut Run) -> Result<Option<String>> {
+    enforce(call, operation, run)?;
+    writer(run).map_or_else(|| awaited(call, run.holds.values()), |writer| Ok(Some(writer)))
 }
 
 /// Ends holds, or says what that must wait for.
 pub(crate) fn release(run: &mut Run, is_released: impl Fn(&String) -> bool) -> Option<String> {
     let writer = writer(run);
     if writer.is_none() {
-        run.lift(is_released);
+        run.end_holds(is_released);
     }
     writer
 }
@@ -28,24 +28,25 @@ fn writer(run: &Run) -> Option<String> {
 }
 
 /// Whether the current phase may still be changed to hold less, since no Job has relied on it.
-pub(crate) fn is_negotiable(run: &Run) -> bool {
+pub(crate) fn can_hold_less(run: &Run) -> bool {
     !run.has_written() && run.writer().is_none()
 }
 
 /// The first thing that these holds still wait for.
-pub(crate) fn awaited<'a>(scene: &Scene<'_>, holds: impl IntoIterator<Item = &'a Hold>) -> Result<Option<String>> {
-    let mut subjects = Vec::new();
+pub(crate) fn awaited<'a>(call: &Call<'_>, holds: impl IntoIterator<Item = &'a Hold>) -> Result<Option<String>> {
+    let mut held_resources = Vec::new();
     for Hold { at_zero, left_out } in holds {
         for (resources, is_left_out) in [(at_zero, false), (left_out, true)] {
-            subjects.extend(resources.iter().filter_map(|(key, api)| Subject::recorded(scene, key, api, is_left_out)));
+            held_resources
+                .extend(resources.iter().filter_map(|(key, api)| HeldResource::recorded(call, key, api, is_left_out)));
         }
     }
-    pods::awaited(scene, &subjects)
+    pods::awaited(call, &held_resources)
 }
 
 /// Puts every hold up to the current phase in force, also one that the options have gained since, and notes what each
 /// holds and at what size.
-pub(crate) fn enforce(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -> Result<()> {
+pub(crate) fn enforce(call: &Call<'_>, operation: &Operation, run: &mut Run) -> Result<()> {
     let reached = operation.phases.iter().position(|phase| phase.name == run.phase).map_or(0, |index| index + 1);
     let reached = &operation.phases[..reached];
     for Phase { name, .. } in reached.iter().filter(|phase| !phase.selectors().is_empty()) {
@@ -54,74 +55,77 @@ pub(crate) fn enforce(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -
             run.held.push(name.clone());
         }
     }
-    if is_negotiable(run) {
+    if can_hold_less(run) {
         run.holds.remove(&run.phase);
     }
     let mut new = Vec::new();
     for phase in operation.phases.iter().filter(|phase| run.held.contains(&phase.name)) {
         let hold = run.holds.entry(phase.name.clone()).or_default();
         let resources = if phase.leave_out.is_some() { &mut hold.left_out } else { &mut hold.at_zero };
-        for document in phase.subjects(scene).with_context(|| format!("phase `{}`", phase.name))? {
-            if resources.insert(workload::key(scene, document), document.text("/apiVersion").into()).is_none() {
+        for document in phase.held_resources(call).with_context(|| format!("phase `{}`", phase.name))? {
+            if resources.insert(workload::key(call, document), document.text("/apiVersion").into()).is_none() {
                 new.push((phase, document));
             }
         }
     }
-    let subjects: Vec<_> = new.iter().map(|(phase, document)| phase.subject(scene, document)).collect();
-    for ((phase, document), live) in new.into_iter().zip(pods::live(scene, &subjects)?) {
+    let held_resources: Vec<_> = new.iter().map(|(phase, document)| phase.held_resource(call, document)).collect();
+    for ((phase, document), live) in new.into_iter().zip(pods::live(call, &held_resources)?) {
         let Some(live) = live.last() else { continue };
         phase.check_keeps_volumes(document)?;
         if phase.hold_at_zero.is_some() {
-            run.replicas.entry(workload::key(scene, document)).or_insert(workload::replicas(live));
+            run.replicas.entry(workload::key(call, document)).or_insert(workload::replicas(live));
         }
     }
     Ok(())
 }
 
 /// All that a run needs must be there before its first phase takes anything down.
-pub(crate) fn check_can_begin(scene: &Scene<'_>, operation: &Operation) -> Result<()> {
-    let (mut subjects, mut problems) = (Vec::new(), Vec::new());
+pub(crate) fn check_can_begin(call: &Call<'_>, operation: &Operation) -> Result<()> {
+    let (mut held_resources, mut problems) = (Vec::new(), Vec::new());
     for phase in &operation.phases {
-        let checked = phase.subjects(scene).and_then(|documents| {
-            phase.run_job.iter().try_for_each(|job| job.template(scene).map(drop))?;
-            subjects.extend(documents.iter().map(|document| phase.subject(scene, document)));
+        let checked = phase.held_resources(call).and_then(|documents| {
+            phase.run_job.iter().try_for_each(|job| job.template(call).map(drop))?;
+            held_resources.extend(documents.iter().map(|document| phase.held_resource(call, document)));
             documents.into_iter().try_for_each(|document| phase.check_keeps_volumes(document))
         });
         problems.extend(checked.with_context(|| format!("phase `{}`", phase.name)).err());
     }
     Error::check(problems)?;
     // This shows that the account may read what the phases will ask for.
-    pods::awaited(scene, &subjects).map(drop)
+    pods::awaited(call, &held_resources).map(drop)
 }
 
 impl Phase {
     /// The rendered resources that the phase holds or leaves out. Fails if it could not do its work with them.
-    pub fn subjects<'a>(&self, scene: &'a Scene<'_>) -> Result<Vec<&'a Document>> {
-        let mut subjects = Vec::new();
+    pub fn held_resources<'a>(&self, call: &'a Call<'_>) -> Result<Vec<&'a Document>> {
+        let mut held_resources = Vec::new();
         for selector in self.selectors() {
-            subjects.extend(scene.select(selector)?);
+            held_resources.extend(call.select(selector)?);
         }
-        match subjects.iter().find(|subject| self.hold_at_zero.is_some() && !workload::is_scalable(subject)) {
-            Some(subject) => Err(Error::new(format!("{} has no `spec.replicas`", describe(subject)))
+        match held_resources
+            .iter()
+            .find(|held_resource| self.hold_at_zero.is_some() && !workload::is_scalable(held_resource))
+        {
+            Some(held_resource) => Err(Error::new(format!("{} has no `spec.replicas`", describe(held_resource)))
                 .help("remove it for the time with `leaveOut`")),
-            None => Ok(subjects),
+            None => Ok(held_resources),
         }
     }
 
-    fn subject<'a>(&self, scene: &'a Scene<'_>, document: &'a Document) -> Subject<'a> {
-        Subject::rendered(scene, document, self.leave_out.is_some())
+    fn held_resource<'a>(&self, call: &'a Call<'_>, document: &'a Document) -> HeldResource<'a> {
+        HeldResource::rendered(call, document, self.leave_out.is_some())
     }
 
     fn check_keeps_volumes(&self, document: &Document) -> Result<()> {
-        let (spec, subject) = (&document["spec"], describe(document));
+        let (spec, held_resource) = (&document["spec"], describe(document));
         if spec["volumeClaimTemplates"].as_array().is_none_or(Vec::is_empty) {
             Ok(())
         } else if workload::is_versioned(document) {
-            Err(Error::new(format!("{subject} is versioned, so it would come back with other volumes"))
+            Err(Error::new(format!("{held_resource} is versioned, so it would come back with other volumes"))
                 .help("remove its `kapp.k14s.io/versioned` annotation, or do not hold it"))
         } else if self.leave_out.is_some() && spec[RETENTION]["whenDeleted"] == "Delete" {
             Err(Error::new(format!(
-                "`leaveOut` would delete the volumes of {subject}, which has `whenDeleted: Delete`"
+                "`leaveOut` would delete the volumes of {held_resource}, which has `whenDeleted: Delete`"
             ))
             .help("stop it with `holdAtZero`"))
         } else {

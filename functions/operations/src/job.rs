@@ -8,9 +8,9 @@ use jiff::SignedDuration;
 use pkgfn_sdk::{Document, Error, Query, Result};
 use serde_json::{Value, json};
 
+use crate::call::{Call, true_condition};
 use crate::options::{Operation, RunJob};
 use crate::phase::Progress;
-use crate::scene::{Scene, true_condition};
 use crate::state::{Job, JobStage, Run, fingerprint};
 use crate::{hold, pods};
 
@@ -27,43 +27,43 @@ const TTL: &str = "ttlSecondsAfterFinished";
 const NAME_STEM: usize = 48;
 
 impl RunJob {
-    pub fn template<'a>(&self, scene: &'a Scene<'_>) -> Result<&'a Document> {
-        let template = scene.select_one(&self.selector())?;
+    pub fn template<'a>(&self, call: &'a Call<'_>) -> Result<&'a Document> {
+        let template = call.select_one(&self.selector())?;
         template
             .filter(|template| template["spec"]["template"].is_object())
             .ok_or_else(|| Error::new(format!("the Job `{}` has no `spec.template`", self.name)))
     }
 
     /// Names the Job of one phase and attempt.
-    pub fn name_for(&self, scene: &Scene<'_>, operation: &str, phase: &str, value: &str, attempt: u32) -> String {
-        let seed = json!([scene.target.name, operation, phase, value, attempt]).to_string();
-        format!("{}-{}", self.stem(), &fingerprint(&seed)[..8])
+    pub fn name_for(&self, call: &Call<'_>, operation: &str, phase: &str, value: &str, attempt: u32) -> String {
+        let seed = json!([call.target.name, operation, phase, value, attempt]).to_string();
+        format!("{}-{}", self.name_prefix(), &fingerprint(&seed)[..8])
     }
 
     pub fn is_template_of(&self, job: &Job) -> bool {
-        job.name.rsplit_once('-').is_some_and(|(stem, _)| stem == self.stem())
+        job.name.rsplit_once('-').is_some_and(|(name_prefix, _)| name_prefix == self.name_prefix())
     }
 
-    fn stem(&self) -> String {
+    fn name_prefix(&self) -> String {
         self.name.chars().take(NAME_STEM).collect::<String>().trim_end_matches(['-', '.']).into()
     }
 
     /// The template's namespace, also while the templates leave it out.
-    pub fn rendered_namespace<'a>(&'a self, scene: &'a Scene<'_>) -> &'a str {
-        let rendered = self.template(scene).ok().map(|template| scene.rendered_namespace(template));
-        rendered.or(self.namespace.as_deref()).unwrap_or(&scene.target.default_namespace)
+    pub fn rendered_namespace<'a>(&'a self, call: &'a Call<'_>) -> &'a str {
+        let rendered = self.template(call).ok().map(|template| call.rendered_namespace(template));
+        rendered.or(self.namespace.as_deref()).unwrap_or(&call.target.default_namespace)
     }
 
     /// Plans the Job of the current phase, and lets it go once nothing else can write. That takes `applied` too, so
     /// that all that it mounts or calls is in place.
-    pub fn follow(&self, scene: &Scene<'_>, operation: &Operation, run: &mut Run, applied: bool) -> Result<Progress> {
-        let mut job = run.jobs.remove(&run.phase).map_or_else(|| self.plan(scene, &operation.name, run), Ok)?;
+    pub fn follow(&self, call: &Call<'_>, operation: &Operation, run: &mut Run, applied: bool) -> Result<Progress> {
+        let mut job = run.jobs.remove(&run.phase).map_or_else(|| self.plan(call, &operation.name, run), Ok)?;
         let progress = match job.stage {
             JobStage::Complete => Progress::Done,
-            JobStage::Planned if !applied || job.observe(scene)?.is_none() => {
+            JobStage::Planned if !applied || job.observe(call)?.is_none() => {
                 Progress::Waiting(format!("creating Job `{}`", job.name))
             }
-            _ => match hold::blocker(scene, operation, run)? {
+            _ => match hold::blocker(call, operation, run)? {
                 Some(what) => Progress::Waiting(format!("Job `{}` waits for {what}", job.name)),
                 None => {
                     (job.stage, job.may_start) = (JobStage::Released, true);
@@ -75,11 +75,11 @@ impl RunJob {
         Ok(progress)
     }
 
-    fn plan(&self, scene: &Scene<'_>, operation: &str, run: &Run) -> Result<Job> {
-        let template = self.template(scene)?;
+    fn plan(&self, call: &Call<'_>, operation: &str, run: &Run) -> Result<Job> {
+        let template = self.template(call)?;
         Ok(Job {
-            name: self.name_for(scene, operation, &run.phase, &run.value, run.attempt),
-            namespace: scene.rendered_namespace(template).into(),
+            name: self.name_for(call, operation, &run.phase, &run.value, run.attempt),
+            namespace: call.rendered_namespace(template).into(),
             ttl_seconds: template["spec"][TTL].as_u64().map(|seconds| seconds.try_into().unwrap_or(u32::MAX)),
             ..Job::default()
         })
@@ -88,18 +88,18 @@ impl RunJob {
 
 /// Brings a run's Jobs up to date with the cluster, whatever the options now say. Returns the news of one that runs or
 /// has just failed.
-pub(crate) fn watch(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -> Result<Option<Progress>> {
+pub(crate) fn watch(call: &Call<'_>, operation: &Operation, run: &mut Run) -> Result<Option<Progress>> {
     let mut jobs: Vec<_> = run.jobs.values_mut().filter(|job| !job.stopped).collect();
     let own = jobs.len();
     jobs.extend(&mut run.stopping);
-    let answers = scene.context.observe_all(&jobs.iter().map(|job| job.query(scene)).collect::<Vec<_>>())?;
+    let answers = call.context.observe_all(&jobs.iter().map(|job| job.query(call)).collect::<Vec<_>>())?;
     // An operation that holds nothing at zero may have no permission for Pods, so its finished Jobs speak for them.
     let reads_pods = operation.phases.iter().any(|phase| phase.hold_at_zero.is_some());
     let (mut news, mut in_doubt) = (None, Vec::new());
     for (index, (job, mut found)) in jobs.into_iter().zip(answers).enumerate() {
         let live = found.pop();
         if index < own && job.ended_at.is_none() {
-            news = news.or(job.notice(scene, live.as_ref()));
+            news = news.or(job.update_from(call, live.as_ref()));
             run.half_done &= job.stage != JobStage::Complete;
         }
         match &live {
@@ -111,8 +111,8 @@ pub(crate) fn watch(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -> 
         }
     }
     // The label outlives the Job, also where that was deleted with `--cascade=orphan`.
-    let pods = in_doubt.iter().map(|job| pods::query(&job.query(scene).namespace, [(JOB_NAME, job.name.as_str())]));
-    let answers = scene.context.observe_all(&pods.collect::<Vec<_>>())?;
+    let pods = in_doubt.iter().map(|job| pods::query(&job.query(call).namespace, [(JOB_NAME, job.name.as_str())]));
+    let answers = call.context.observe_all(&pods.collect::<Vec<_>>())?;
     for (job, pods) in in_doubt.into_iter().zip(answers) {
         job.stopped = !pods.iter().any(pods::may_run);
     }
@@ -121,7 +121,7 @@ pub(crate) fn watch(scene: &Scene<'_>, operation: &Operation, run: &mut Run) -> 
 }
 
 impl Job {
-    fn notice(&mut self, scene: &Scene<'_>, live: Option<&Document>) -> Option<Progress> {
+    fn update_from(&mut self, call: &Call<'_>, live: Option<&Document>) -> Option<Progress> {
         let name = format!("Job `{}`", self.name);
         let (stage, news) = match (live, self.stage) {
             (None, JobStage::Planned) => return None,
@@ -141,32 +141,32 @@ impl Job {
             _ => return None,
         };
         self.stage = stage;
-        self.ended_at = (stage != JobStage::Started).then_some(scene.now);
+        self.ended_at = (stage != JobStage::Started).then_some(call.now);
         news
     }
 
     /// Whether the Job has been let go, and has not ended.
-    pub fn is_running(&self, scene: &Scene<'_>) -> Result<bool> {
-        Ok(self.is_in_flight() && self.observe(scene)?.is_some_and(|live| !is_suspended(&live) && !has_ended(&live)))
+    pub fn is_running(&self, call: &Call<'_>) -> Result<bool> {
+        Ok(self.is_in_flight() && self.observe(call)?.is_some_and(|live| !is_suspended(&live) && !has_ended(&live)))
     }
 
     /// Whether its time to live is over. Kubernetes is not told that time, or the Job could go before its end is seen.
-    pub fn has_expired(&self, scene: &Scene<'_>) -> bool {
+    pub fn has_expired(&self, call: &Call<'_>) -> bool {
         let ttl = self.ttl_seconds.map(|seconds| SignedDuration::from_secs(seconds.into()));
-        self.ended_at.zip(ttl).is_some_and(|(end, ttl)| scene.now.duration_since(end) >= ttl)
+        self.ended_at.zip(ttl).is_some_and(|(end, ttl)| call.now.duration_since(end) >= ttl)
     }
 
     /// What the applier gets while the Job's phase is the current one.
-    pub fn document(&self, scene: &Scene<'_>, options: &RunJob, operation: &str, value: &str) -> Result<Document> {
-        let (template, mut spec, suspend) = match (self.stage, self.observe(scene)?) {
+    pub fn document(&self, call: &Call<'_>, options: &RunJob, operation: &str, value: &str) -> Result<Document> {
+        let (template, mut spec, suspend) = match (self.stage, self.observe(call)?) {
             (JobStage::Planned, None) => {
-                let template = options.template(scene)?;
+                let template = options.template(call)?;
                 (template.clone(), self.first_spec(template), true)
             }
             // Most of a Job's spec is immutable, and its selector names its UID: this can update, but not create.
             (JobStage::Released, Some(live)) if self.may_start => {
                 // The templates may stop rendering it along with the trigger's value.
-                let template = options.template(scene).cloned().unwrap_or(Document(Value::Null));
+                let template = options.template(call).cloned().unwrap_or(Document(Value::Null));
                 (template, live["spec"].clone(), false)
             }
             _ => return Ok(self.placeholder()),
@@ -218,12 +218,12 @@ impl Job {
         Document(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
     }
 
-    fn query(&self, scene: &Scene<'_>) -> Query {
-        scene.query_for(&self.placeholder())
+    fn query(&self, call: &Call<'_>) -> Query {
+        call.query_for(&self.placeholder())
     }
 
-    fn observe(&self, scene: &Scene<'_>) -> Result<Option<Document>> {
-        scene.observe_one(&self.query(scene))
+    fn observe(&self, call: &Call<'_>) -> Result<Option<Document>> {
+        call.observe_one(&self.query(call))
     }
 }
 

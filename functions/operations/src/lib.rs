@@ -1,20 +1,22 @@
 //! The operations function: day-2 work, such as a backup or a restore, that runs once for each value of a trigger.
 //!
-//! It writes nothing to the cluster. Each call reads the saved state and some live objects, moves one operation on, and
-//! changes the documents that the applier gets.
+//! It writes nothing to the cluster. A call gets the rendered resources and live objects (`call`) and the saved
+//! `state`. It compares each `trigger` with the value last handled, and moves one operation on (`run`): the current
+//! `phase` may keep workloads stopped (`hold`), run a `job`, or wait. It returns the documents that the applier gets
+//! (`output`), the new state, a condition for each operation (`report`), and when to be called again.
 
+mod call;
 mod hold;
 mod job;
+mod manual_action;
 mod note;
 mod options;
-mod order;
+mod output;
 mod phase;
 mod pods;
 mod recover;
 mod report;
 mod run;
-mod scene;
-mod shape;
 mod state;
 mod text;
 mod trigger;
@@ -25,9 +27,9 @@ use std::time::Duration;
 use pkgfn_sdk::proto::deployment::Position;
 use pkgfn_sdk::{Condition, Deploy, DeployRequest, Deployed, Error, Function, Info, Result, ResultExt, capability};
 
+use crate::call::Call;
 use crate::options::{Operation, Options};
-use crate::run::Turn;
-use crate::scene::Scene;
+use crate::run::Reconciler;
 use crate::state::{Record, State, Status};
 
 const LONGEST_PAUSE_SECONDS: u64 = 10;
@@ -65,36 +67,37 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
     if request.position != Position::BeforeApply {
         return Err(Error::new("the step must come before the applier"));
     }
-    let (scene, mut state, operations) = (Scene::new(request)?, read_state(request)?, &request.options.operations);
+    let (call, mut state, operations) = (Call::new(request)?, read_state(request)?, &request.options.operations);
     check_none_is_dropped(&state, operations)?;
     // In one round, since a host allows few.
     let fields = operations.iter().filter_map(|operation| operation.trigger.observed.as_ref());
-    let holder = state.operations.values().find_map(Record::active).map(|_| order::holder(&scene));
-    let queries = fields.map(|field| field.query(&scene)).chain(holder).chain(note::queries(&scene));
-    scene.context.observe_all(&queries.collect::<Vec<_>>())?;
-    note::recall(&scene, &mut state)?;
+    let state_config_map =
+        state.operations.values().find_map(Record::active).map(|_| manual_action::state_config_map(&call));
+    let queries = fields.map(|field| field.query(&call)).chain(state_config_map).chain(note::queries(&call));
+    call.context.observe_all(&queries.collect::<Vec<_>>())?;
+    note::restore(&call, &mut state)?;
     let before = serde_json::to_value(&state.operations)?;
-    recover::from_jobs(&scene, &mut state)?;
+    recover::from_jobs(&call, &mut state)?;
 
     let mut warnings = Vec::new();
     for operation @ Operation { name, trigger, .. } in operations {
-        let noticed = trigger.notice(&scene, state.operations.remove(name));
-        let (record, warning) = noticed.with_context(|| format!("operation `{name}`: trigger"))?;
+        let evaluated = trigger.evaluate(&call, state.operations.remove(name));
+        let (record, warning) = evaluated.with_context(|| format!("operation `{name}`: trigger"))?;
         warnings.extend(warning.map(|warning| (operation, warning.to_owned())));
         state.operations.insert(name.clone(), record);
     }
-    take_turn(&scene, &mut state, request.pass > 1, |record| record.active().is_some())?;
+    reconcile_first(&call, &mut state, request.pass > 1, |record| record.active().is_some())?;
     if operations.iter().all(|operation| state.operations[&operation.name].active().is_none()) {
-        take_turn(&scene, &mut state, false, |record| record.due)?;
+        reconcile_first(&call, &mut state, false, |record| record.due)?;
     }
 
-    let mut documents = shape::documents(&scene, &mut state)?;
+    let mut documents = output::documents(&call, &mut state)?;
     for (name, record) in &mut state.operations {
         if serde_json::to_value(&*record)? != before[name] {
             record.revise();
         }
     }
-    documents.extend(note::document(&scene, &state)?);
+    documents.extend(note::document(&call, &state)?);
     let mut deployed = Deployed::default().with_documents(documents).with_state(&state)?;
     for operation in operations {
         let record = &state.operations[&operation.name];
@@ -102,21 +105,21 @@ fn deploy(request: &DeployRequest<Options>) -> Result<Deployed> {
         match record.active() {
             Some(run) if run.status == Status::Failed => {
                 deployed.run_again_after = record.due.then_some(Duration::from_secs(1));
-                deployed.deferred_failure = Some(report::failure(&scene, operation, run));
+                deployed.deferred_failure = Some(report::failure(&call, operation, run));
             }
             Some(run) => {
                 // A phase that has been long is likely to go on, and each pass costs a deploy.
-                let seconds = scene.now.duration_since(run.phase_started_at).as_secs().unsigned_abs() / 10;
+                let seconds = call.now.duration_since(run.phase_started_at).as_secs().unsigned_abs() / 10;
                 deployed.run_again_after = Some(Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE_SECONDS)));
-                let outlook = report::outlook(operation, run).filter(|_| request.dry_run);
-                warnings.extend(outlook.map(|outlook| (operation, outlook)));
+                let warning = report::dry_run_warning(operation, run).filter(|_| request.dry_run);
+                warnings.extend(warning.map(|warning| (operation, warning)));
             }
             None => {}
         }
     }
     // Only now, since each observation starts the call again.
     for (operation, warning) in warnings.iter().filter(|_| request.pass <= 1) {
-        scene.context.report.warn(format_args!("operation `{}`: {warning}", operation.name));
+        call.context.report.warn(format_args!("operation `{}`: {warning}", operation.name));
     }
     Ok(deployed)
 }
@@ -134,12 +137,12 @@ fn check_none_is_dropped(state: &State, operations: &[Operation]) -> Result<()> 
     }))
 }
 
-/// Moves on the first operation that `is_its_turn` picks.
-fn take_turn(scene: &Scene<'_>, state: &mut State, applied: bool, is_its_turn: fn(&Record) -> bool) -> Result<()> {
-    for operation in &scene.options.operations {
-        if let Some(record) = state.operations.get_mut(&operation.name).filter(|record| is_its_turn(record)) {
-            let taken = Turn { scene, operation, record }.take(applied);
-            return taken.with_context(|| format!("operation `{}`", operation.name));
+/// Moves on the first operation that `is_next` picks.
+fn reconcile_first(call: &Call<'_>, state: &mut State, applied: bool, is_next: fn(&Record) -> bool) -> Result<()> {
+    for operation in &call.options.operations {
+        if let Some(record) = state.operations.get_mut(&operation.name).filter(|record| is_next(record)) {
+            let outcome = Reconciler { call, operation, record }.reconcile(applied);
+            return outcome.with_context(|| format!("operation `{}`", operation.name));
         }
     }
     Ok(())
@@ -148,16 +151,16 @@ fn take_turn(scene: &Scene<'_>, state: &mut State, applied: bool, is_its_turn: f
 /// A delete has no documents, so nothing can start. It can only wait for a Job that asks for that.
 fn delete(request: &DeployRequest<Options>) -> Result<Deployed> {
     let mut deployed = Deployed::default();
-    let scene = Scene::new(request)?;
+    let call = Call::new(request)?;
     for operation in &request.options.operations {
         for (phase, options) in operation.jobs().filter(|(_, job)| job.wait_on_delete) {
             let mut state = read_state(request)?;
-            note::recall(&scene, &mut state)?;
+            note::restore(&call, &mut state)?;
             let jobs = state.operations.remove(&operation.name).and_then(|record| Some(record.run?.jobs));
             let Some(job) = jobs.into_iter().flatten().find(|(_, job)| job.is_in_flight()).map(|(_, job)| job) else {
                 continue;
             };
-            if options.is_template_of(&job) && job.is_running(&scene)? {
+            if options.is_template_of(&job) && job.is_running(&call)? {
                 deployed.run_again_after = Some(Duration::from_secs(2));
                 deployed.conditions.push(Condition {
                     r#type: report::condition_type(operation),

@@ -7,24 +7,24 @@ use pkgfn_sdk::{Document, Error, Query, Result, ResultExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::call::Call;
 use crate::options::Operation;
-use crate::scene::Scene;
-use crate::shape::KAPP_CONFIG;
+use crate::output::KAPP_CONFIG;
 use crate::state::{Record, State, VERSION};
 
 const ANNOTATION: &str = "pkgfn.carvel.dev/step-notes";
 
 /// The app's record has one of two names.
-pub(crate) fn queries(scene: &Scene<'_>) -> [Query; 2] {
-    let (name, namespace) = (&scene.target.name, Some(scene.target.record_namespace.as_str()));
-    [&format!("{name}.apps.k14s.io"), name].map(|name| scene.query("v1", "ConfigMap", namespace, name))
+pub(crate) fn queries(call: &Call<'_>) -> [Query; 2] {
+    let (name, namespace) = (&call.target.name, Some(call.target.record_namespace.as_str()));
+    [&format!("{name}.apps.k14s.io"), name].map(|name| call.query("v1", "ConfigMap", namespace, name))
 }
 
 /// Takes each operation's record from its note, where the state has none or an older one.
-pub(crate) fn recall(scene: &Scene<'_>, state: &mut State) -> Result<()> {
-    let Some(holder) = scene.context.observe_all(&queries(scene))?.into_iter().flatten().next() else { return Ok(()) };
+pub(crate) fn restore(call: &Call<'_>, state: &mut State) -> Result<()> {
+    let Some(holder) = call.context.observe_all(&queries(call))?.into_iter().flatten().next() else { return Ok(()) };
     let notes = notes(&holder)?;
-    for operation in &scene.options.operations {
+    for operation in &call.options.operations {
         let Some(note) = notes.iter().find(|note| note["name"] == title(operation)) else { continue };
         let failed = || format!("reading the note of {} on the ConfigMap `{}`", title(operation), holder.name());
         if note["data"]["version"] != VERSION {
@@ -39,17 +39,17 @@ pub(crate) fn recall(scene: &Scene<'_>, state: &mut State) -> Result<()> {
 }
 
 /// The document that gives the applier the notes.
-pub(crate) fn document(scene: &Scene<'_>, state: &State) -> Result<Option<Document>> {
-    let configs = scene.rendered.iter().filter(|document| document["apiVersion"] == KAPP_CONFIG);
+pub(crate) fn document(call: &Call<'_>, state: &State) -> Result<Option<Document>> {
+    let configs = call.rendered.iter().filter(|document| document["apiVersion"] == KAPP_CONFIG);
     let earlier = configs.map(notes).collect::<Result<Vec<_>>>()?.concat();
     let mut notes = Vec::new();
-    for operation in &scene.options.operations {
+    for operation in &call.options.operations {
         if earlier.iter().any(|note| note["name"] == title(operation)) {
             return Err(Error::new(format!("an earlier step has an {} too", title(operation)))
                 .help("give each of an app's operations its own name"));
         }
         let templates = operation.jobs().map(|(_, job)| {
-            let namespace = scene.live_namespace(job.rendered_namespace(scene));
+            let namespace = call.live_namespace(job.rendered_namespace(call));
             json!({"apiVersion": "batch/v1", "kind": "Job", "namespace": namespace, "name": job.name})
         });
         let record = &state.operations[&operation.name];

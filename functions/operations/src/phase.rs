@@ -2,8 +2,8 @@
 
 use pkgfn_sdk::{Document, Query, Result};
 
+use crate::call::{Call, describe, is_outdated, true_condition};
 use crate::options::{Operation, Phase, WaitFor};
-use crate::scene::{Scene, describe, is_outdated, true_condition};
 use crate::state::Run;
 use crate::{hold, workload};
 
@@ -18,12 +18,12 @@ pub(crate) enum Progress {
 impl Phase {
     /// Looks how far the phase has come. `applied` says that the applier has carried out the documents of this phase;
     /// until then, the cluster may still show the time before the operation.
-    pub fn follow(&self, scene: &Scene<'_>, operation: &Operation, run: &mut Run, applied: bool) -> Result<Progress> {
+    pub fn follow(&self, call: &Call<'_>, operation: &Operation, run: &mut Run, applied: bool) -> Result<Progress> {
         if let Some(job) = &self.run_job {
-            return job.follow(scene, operation, run, applied);
+            return job.follow(call, operation, run, applied);
         }
         let awaited = if let Some(wait) = &self.wait_for {
-            if applied { wait.awaited(scene, operation, run)? } else { Some("the applier".into()) }
+            if applied { wait.awaited(call, operation, run)? } else { Some("the applier".into()) }
         } else if let Some(phases) = &self.release {
             let is_lifted = phases.iter().all(|phase| !run.held.contains(phase));
             if !is_lifted && run.half_done && operation.after(&self.name).all(|later| later.run_job.is_none()) {
@@ -35,10 +35,10 @@ impl Phase {
                 false => Some(hold::release(run, |phase| phases.contains(phase)).unwrap_or_else(applier)),
             }
         } else {
-            hold::enforce(scene, operation, run)?;
-            hold::awaited(scene, run.holds.get(&self.name))?
+            hold::enforce(call, operation, run)?;
+            hold::awaited(call, run.holds.get(&self.name))?
         };
-        let is_late = |limit| applied && scene.now.duration_since(run.phase_started_at) > limit;
+        let is_late = |limit| applied && call.now.duration_since(run.phase_started_at) > limit;
         Ok(match (awaited, self.timeout) {
             (None, _) => Progress::Done,
             (Some(what), Some(limit)) if is_late(limit.0) => {
@@ -51,10 +51,10 @@ impl Phase {
 
 impl WaitFor {
     /// What is not so yet. It never quotes a live value, which may be a Secret's.
-    fn awaited(&self, scene: &Scene<'_>, operation: &Operation, run: &Run) -> Result<Option<String>> {
+    fn awaited(&self, call: &Call<'_>, operation: &Operation, run: &Run) -> Result<Option<String>> {
         let name = self.name.as_deref().unwrap_or_default();
-        let query = scene.query(&self.api_version, &self.kind, self.namespace.as_deref(), name);
-        let objects = scene.context.observe(&Query { labels: self.labels.clone(), ..query })?;
+        let query = call.query(&self.api_version, &self.kind, self.namespace.as_deref(), name);
+        let objects = call.context.observe(&Query { labels: self.labels.clone(), ..query })?;
         if objects.is_empty() {
             let which = if name.is_empty() { "with those labels".into() } else { format!("`{name}`") };
             return Ok(Some(format!("a {} {which} to exist", self.kind)));

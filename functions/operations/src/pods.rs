@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pkgfn_sdk::{Document, Query, Result};
 use serde_json::Value;
 
-use crate::scene::Scene;
+use crate::call::Call;
 use crate::workload;
 
 const CONTROLLERS: [&str; 7] =
@@ -14,7 +14,7 @@ const CONTROLLERS: [&str; 7] =
 const OWNERS_BETWEEN: usize = 3;
 
 /// A resource that is held at zero or left out.
-pub(crate) struct Subject<'a> {
+pub(crate) struct HeldResource<'a> {
     api_version: &'a str,
     kind: &'a str,
     /// Where the applier puts it.
@@ -25,7 +25,7 @@ pub(crate) struct Subject<'a> {
     is_left_out: bool,
 }
 
-/// How to tell a subject's Pods from others.
+/// How to tell a held resource's Pods from others.
 enum Search {
     /// Kubernetes' own controllers put their names in their Pods' owners.
     OwnerName,
@@ -35,19 +35,19 @@ enum Search {
     OwnerChain,
 }
 
-impl<'a> Subject<'a> {
-    pub fn rendered(scene: &'a Scene<'_>, document: &'a Document, is_left_out: bool) -> Self {
+impl<'a> HeldResource<'a> {
+    pub fn rendered(call: &'a Call<'_>, document: &'a Document, is_left_out: bool) -> Self {
         let (api_version, kind, name) = (document.text("/apiVersion"), document.kind(), document.name());
-        let namespace = scene.live_namespace(scene.rendered_namespace(document));
+        let namespace = call.live_namespace(call.rendered_namespace(document));
         Self { api_version, kind, namespace, name, rendered: Some(document), is_left_out }
     }
 
-    pub fn recorded(scene: &'a Scene<'_>, key: &'a str, api_version: &'a str, is_left_out: bool) -> Option<Self> {
+    pub fn recorded(call: &'a Call<'_>, key: &'a str, api_version: &'a str, is_left_out: bool) -> Option<Self> {
         let (namespace, rest) = key.split_once('/')?;
         let (kind, name) = rest.split_once('/')?;
-        let mut namesakes = scene.rendered.iter().filter(|document| document.name() == name);
-        let rendered = namesakes.find(|document| workload::key(scene, document) == key);
-        Some(Self { api_version, kind, namespace: scene.live_namespace(namespace), name, rendered, is_left_out })
+        let mut namesakes = call.rendered.iter().filter(|document| document.name() == name);
+        let rendered = namesakes.find(|document| workload::key(call, document) == key);
+        Some(Self { api_version, kind, namespace: call.live_namespace(namespace), name, rendered, is_left_out })
     }
 
     fn may_have_versions(&self) -> bool {
@@ -64,7 +64,7 @@ impl<'a> Subject<'a> {
         let (kind, name) = (text(&owner["kind"]), text(&owner["name"]));
         match (self.kind, kind) {
             ("Deployment", "ReplicaSet") | ("CronJob", "Job") => {
-                name.rsplit_once('-').is_some_and(|(stem, _)| self.is_named(stem))
+                name.rsplit_once('-').is_some_and(|(name_prefix, _)| self.is_named(name_prefix))
             }
             _ => kind == self.kind && self.is_named(name),
         }
@@ -87,65 +87,69 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// Each subject's live objects. A versioned one can have several.
-pub(crate) fn live(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Result<Vec<Vec<Document>>> {
-    let query = |subject: &Subject<'_>| {
-        let name = if subject.may_have_versions() { "" } else { subject.name };
-        scene.query(subject.api_version, subject.kind, Some(subject.namespace), name)
+/// Each resource's live objects. A versioned one can have several.
+pub(crate) fn live(call: &Call<'_>, resources: &[HeldResource<'_>]) -> Result<Vec<Vec<Document>>> {
+    let query = |resource: &HeldResource<'_>| {
+        let name = if resource.may_have_versions() { "" } else { resource.name };
+        call.query(resource.api_version, resource.kind, Some(resource.namespace), name)
     };
-    let mut answers = scene.context.observe_all(&subjects.iter().map(query).collect::<Vec<_>>())?;
-    for (subject, objects) in subjects.iter().zip(&mut answers) {
-        objects.retain(|object| subject.is_named(object.name()));
+    let mut answers = call.context.observe_all(&resources.iter().map(query).collect::<Vec<_>>())?;
+    for (resource, objects) in resources.iter().zip(&mut answers) {
+        objects.retain(|object| resource.is_named(object.name()));
     }
     Ok(answers)
 }
 
-/// The first subject that is still there or may still have a process running, in words that follow "waiting for".
-pub(crate) fn awaited(scene: &Scene<'_>, subjects: &[Subject<'_>]) -> Result<Option<String>> {
-    let objects = live(scene, subjects)?;
-    let searches = subjects.iter().zip(&objects).filter_map(|(subject, live)| Some((subject, subject.search(live)?)));
+/// The first resource that is still there or may still have a process running, in words that follow "waiting for".
+pub(crate) fn awaited(call: &Call<'_>, resources: &[HeldResource<'_>]) -> Result<Option<String>> {
+    let objects = live(call, resources)?;
+    let searches =
+        resources.iter().zip(&objects).filter_map(|(resource, live)| Some((resource, resource.search(live)?)));
     let searches: Vec<_> = searches.collect();
     // A status stops counting a Pod as soon as it is told to end, while it can still write.
     let queries: Vec<_> = searches.iter().map(|(_, (_, query))| query.clone()).collect();
     let (mut running, mut trails) = (None, Vec::new());
-    for ((subject, (search, query)), pods) in searches.iter().zip(scene.context.observe_all(&queries)?) {
+    for ((resource, (search, query)), pods) in searches.iter().zip(call.context.observe_all(&queries)?) {
         for pod in pods.iter().filter(|pod| may_run(pod)) {
             let mut owners = owners(pod);
             let is_own = match search {
-                _ if owners.clone().any(|owner| subject.is_behind(owner)) => true,
+                _ if owners.clone().any(|owner| resource.is_behind(owner)) => true,
                 // An orphan, as after `kubectl delete --cascade=orphan`.
                 Search::OwnerName => {
-                    owners.next().is_none() && !query.labels.is_empty() && pod.name().starts_with(subject.name)
+                    owners.next().is_none() && !query.labels.is_empty() && pod.name().starts_with(resource.name)
                 }
-                _ if owners.clone().any(|owner| is_rendered(scene, subject.namespace, owner)) => false,
+                _ if owners.clone().any(|owner| is_rendered(call, resource.namespace, owner)) => false,
                 Search::Selector => true,
                 Search::OwnerChain => {
-                    trails.extend(owners.map(|owner| (*subject, owner.clone())));
+                    trails.extend(owners.map(|owner| (*resource, owner.clone())));
                     false
                 }
             };
-            running = running.or(is_own.then_some(*subject));
+            running = running.or(is_own.then_some(*resource));
         }
     }
-    let running = running.or(follow_owners(scene, trails)?);
-    let is_up = |(subject, live): &(&Subject<'_>, &Vec<Document>)| {
-        live.iter().any(|object| subject.is_left_out || workload::is_up(object))
+    let running = running.or(follow_owners(call, trails)?);
+    let is_up = |(resource, live): &(&HeldResource<'_>, &Vec<Document>)| {
+        live.iter().any(|object| resource.is_left_out || workload::is_up(object))
     };
-    Ok(match subjects.iter().zip(&objects).find(is_up) {
-        Some((Subject { kind, name, is_left_out: true, .. }, _)) => Some(format!("{kind} `{name}` to go")),
-        up => up.map(|(subject, _)| subject).or(running).map(|one| format!("{} `{}` to stop", one.kind, one.name)),
+    Ok(match resources.iter().zip(&objects).find(is_up) {
+        Some((HeldResource { kind, name, is_left_out: true, .. }, _)) => Some(format!("{kind} `{name}` to go")),
+        up => up.map(|(resource, _)| resource).or(running).map(|one| format!("{} `{}` to stop", one.kind, one.name)),
     })
 }
 
-/// Follows Pods' owners upwards, each in search of a subject, and returns one that is reached.
-fn follow_owners<'a>(scene: &Scene<'_>, mut trails: Vec<(&'a Subject<'a>, Value)>) -> Result<Option<&'a Subject<'a>>> {
+/// Follows Pods' owners upwards, each in search of a held resource, and returns one that is reached.
+fn follow_owners<'a>(
+    call: &Call<'_>,
+    mut trails: Vec<(&'a HeldResource<'a>, Value)>,
+) -> Result<Option<&'a HeldResource<'a>>> {
     let mut reached = None;
     for _ in 0..OWNERS_BETWEEN {
-        trails.retain(|(subject, owner)| {
-            ["apps", "batch", group(subject.api_version)].contains(&group(text(&owner["apiVersion"])))
+        trails.retain(|(resource, owner)| {
+            ["apps", "batch", group(resource.api_version)].contains(&group(text(&owner["apiVersion"])))
         });
-        let list = |(subject, owner): &(&Subject<'_>, Value)| {
-            scene.query(text(&owner["apiVersion"]), text(&owner["kind"]), Some(subject.namespace), "")
+        let list = |(resource, owner): &(&HeldResource<'_>, Value)| {
+            call.query(text(&owner["apiVersion"]), text(&owner["kind"]), Some(resource.namespace), "")
         };
         let mut queries = Vec::new();
         for query in trails.iter().map(list) {
@@ -153,14 +157,14 @@ fn follow_owners<'a>(scene: &Scene<'_>, mut trails: Vec<(&'a Subject<'a>, Value)
                 queries.push(query);
             }
         }
-        let objects = scene.context.observe_all(&queries)?.concat();
-        for (subject, owner) in std::mem::take(&mut trails) {
+        let objects = call.context.observe_all(&queries)?.concat();
+        for (resource, owner) in std::mem::take(&mut trails) {
             match objects.iter().find(|object| object["metadata"]["uid"] == owner["uid"]) {
-                Some(object) if !owners(object).any(|next| subject.is_behind(next)) => {
-                    trails.extend(owners(object).map(|next| (subject, next.clone())));
+                Some(object) if !owners(object).any(|next| resource.is_behind(next)) => {
+                    trails.extend(owners(object).map(|next| (resource, next.clone())));
                 }
                 // Nothing says whose Pod it was once its owner is deleted, and it is about to stop.
-                _ => reached = reached.or(Some(subject)),
+                _ => reached = reached.or(Some(resource)),
             }
         }
     }
@@ -168,8 +172,8 @@ fn follow_owners<'a>(scene: &Scene<'_>, mut trails: Vec<(&'a Subject<'a>, Value)
 }
 
 /// Whether an owner reference names a resource of the app, which is then no operator's doing.
-fn is_rendered(scene: &Scene<'_>, namespace: &str, owner: &Value) -> bool {
-    let mut resources = scene.rendered.iter().map(|document| Subject::rendered(scene, document, false));
+fn is_rendered(call: &Call<'_>, namespace: &str, owner: &Value) -> bool {
+    let mut resources = call.rendered.iter().map(|document| HeldResource::rendered(call, document, false));
     resources.any(|resource| resource.namespace == namespace && resource.is_behind(owner))
 }
 

@@ -2,9 +2,9 @@
 
 use pkgfn_sdk::{Condition, Error};
 
+use crate::call::Call;
+use crate::manual_action::ManualAction;
 use crate::options::Operation;
-use crate::order::Order;
-use crate::scene::Scene;
 use crate::state::{Record, Run, Status};
 
 pub(crate) fn condition(operation: &Operation, record: &Record) -> Condition {
@@ -55,10 +55,11 @@ pub(crate) fn condition_type(operation: &Operation) -> String {
 }
 
 /// The error of a failed run, with the ways on.
-pub(crate) fn failure(scene: &Scene<'_>, Operation { name, .. }: &Operation, run: &Run) -> Error {
+pub(crate) fn failure(call: &Call<'_>, Operation { name, .. }: &Operation, run: &Run) -> Error {
     let holds =
         if run.held.is_empty() { String::new() } else { format!("; still in force: `{}`", run.held.join("`, `")) };
-    let (retry, abandon) = (Order::Retry.command(scene, name, run.attempt), Order::Abandon.text(run.attempt));
+    let (retry, abandon) =
+        (ManualAction::Retry.command(call, name, run.attempt), ManualAction::Abandon.text(run.attempt));
     Error::new(format!(
         "operation `{name}` failed in phase `{}` for `{}`: {}{holds}",
         run.phase, run.value, run.message
@@ -67,7 +68,7 @@ pub(crate) fn failure(scene: &Scene<'_>, Operation { name, .. }: &Operation, run
 }
 
 /// A dry run makes one pass, so its diff shows only the current phase.
-pub(crate) fn outlook(operation: &Operation, run: &Run) -> Option<String> {
+pub(crate) fn dry_run_warning(operation: &Operation, run: &Run) -> Option<String> {
     let later: Vec<_> = operation.after(&run.phase).map(|phase| phase.name.as_str()).collect();
     let phases = Some(later.join("`, `")).filter(|phases| !phases.is_empty())?;
     Some(format!("the diff does not show the later phases: `{phases}`"))

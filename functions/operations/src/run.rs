@@ -2,23 +2,23 @@
 
 use pkgfn_sdk::{Error, Result, ResultExt};
 
+use crate::call::Call;
+use crate::manual_action::ManualAction;
 use crate::options::Operation;
-use crate::order::Order;
 use crate::phase::{HALF_DONE, Progress};
-use crate::scene::Scene;
 use crate::state::{FINISH, JobStage, Record, Run, Status};
 use crate::{hold, job};
 
-/// The operation whose turn it is.
-pub(crate) struct Turn<'a> {
-    pub scene: &'a Scene<'a>,
+/// Runs one operation for one pass.
+pub(crate) struct Reconciler<'a> {
+    pub call: &'a Call<'a>,
     pub operation: &'a Operation,
     pub record: &'a mut Record,
 }
 
-impl Turn<'_> {
+impl Reconciler<'_> {
     /// Makes one pass's worth of progress. `applied` says that the applier has carried out the last pass's documents.
-    pub fn take(&mut self, applied: bool) -> Result<()> {
+    pub fn reconcile(&mut self, applied: bool) -> Result<()> {
         let is_active = self.record.active().is_some();
         let mut run = match self.record.run.take() {
             Some(run) if is_active => self.resume(run, applied)?,
@@ -26,7 +26,7 @@ impl Turn<'_> {
             last => self.begin(Run { attempt: last.map_or(0, |last| last.attempt), ..Run::default() })?,
         };
         if run.phase != FINISH {
-            hold::enforce(self.scene, self.operation, &mut run)?;
+            hold::enforce(self.call, self.operation, &mut run)?;
         }
         self.record.run = Some(run);
         Ok(())
@@ -35,12 +35,12 @@ impl Turn<'_> {
     /// Starts a run for the trigger's value. It takes over the holds of one that was cut short, so that nothing comes
     /// back up between the two.
     fn begin(&mut self, last: Run) -> Result<Run> {
-        hold::check_can_begin(self.scene, self.operation)?;
+        hold::check_can_begin(self.call, self.operation)?;
         let mut run = Run {
             value: self.record.desired.clone().unwrap_or_default(),
             attempt: last.attempt.saturating_add(1),
             status: Status::Running,
-            started_at: self.scene.now,
+            started_at: self.call.now,
             ended_at: None,
             outcome: None,
             half_done: !last.held.is_empty()
@@ -56,30 +56,30 @@ impl Turn<'_> {
     }
 
     fn resume(&mut self, mut run: Run, applied: bool) -> Result<Run> {
-        let order = Order::read(self.scene, &self.operation.name, run.attempt)?;
-        let is_retry = run.status == Status::Failed && order == Some(Order::Retry);
+        let action = ManualAction::read(self.call, &self.operation.name, run.attempt)?;
+        let is_retry = run.status == Status::Failed && action == Some(ManualAction::Retry);
         // Jobs are rendered with the trigger's present value, so a run for another value must not start one.
         let is_stale = self.record.desired.as_ref() != Some(&run.value);
         let was_busy = run.is_busy();
         self.follow_renames(&mut run);
-        let news = job::watch(self.scene, self.operation, &mut run)?;
-        if order != Some(Order::Abandon) && run.phase != FINISH {
+        let news = job::watch(self.call, self.operation, &mut run)?;
+        if action != Some(ManualAction::Abandon) && run.phase != FINISH {
             self.check_no_hold_is_dropped(&mut run)?;
         }
-        if order == Some(Order::Abandon) && run.phase != FINISH {
+        if action == Some(ManualAction::Abandon) && run.phase != FINISH {
             run.give_up_jobs(|job| job.ended_at.is_none());
-            self.wind_up(&mut run, Status::Abandoned);
+            self.begin_finish(&mut run, Status::Abandoned);
         } else if let Some(news) = news {
             self.note(&mut run, news);
         } else if was_busy && run.status == Status::Running {
             self.advance(&mut run, applied)?;
         } else if self.record.due || (is_retry && is_stale && self.record.desired.is_some()) {
-            self.credit(&run);
+            self.mark_handled(&run);
             return self.begin(run);
         } else if is_retry && !is_stale {
             self.retry(&mut run)?;
         } else if run.status == Status::Running && is_stale && run.phase != FINISH && !self.has_done_its_jobs(&run) {
-            self.withdraw(&mut run);
+            self.cancel(&mut run);
         } else if run.status == Status::Running {
             self.advance(&mut run, applied)?;
         }
@@ -107,12 +107,12 @@ impl Turn<'_> {
     fn check_no_hold_is_dropped(&self, run: &mut Run) -> Result<()> {
         let holds = |name: &str| self.operation.phase(name).is_some_and(|phase| !phase.selectors().is_empty());
         // Nothing relies on the current phase yet, and taking it out is one way to mend it.
-        if !holds(&run.phase) && hold::is_negotiable(run) {
+        if !holds(&run.phase) && hold::can_hold_less(run) {
             let current = run.phase.clone();
-            run.lift(|name| *name == current);
+            run.end_holds(|name| *name == current);
         }
         Error::check(run.held.iter().filter(|name| !holds(name)).map(|name| {
-            let abandon = Order::Abandon.command(self.scene, &self.operation.name, run.attempt);
+            let abandon = ManualAction::Abandon.command(self.call, &self.operation.name, run.attempt);
             Error::new(format!("phase `{name}` is in force, but the options no longer say what it holds"))
                 .help(format_args!("put it back until the run has ended, or give the run up with `{abandon}`"))
         }))
@@ -137,14 +137,14 @@ impl Turn<'_> {
         let Some(phase) = self.operation.phases.get(index) else {
             match run.half_done && !run.held.is_empty() {
                 true => self.fail(run, HALF_DONE.into()),
-                false => self.wind_up(run, Status::Succeeded),
+                false => self.begin_finish(run, Status::Succeeded),
             }
             return Ok(());
         };
-        (run.phase, run.phase_started_at, run.message) = (phase.name.clone(), self.scene.now, String::new());
+        (run.phase, run.phase_started_at, run.message) = (phase.name.clone(), self.call.now, String::new());
         // The next pass replaces or ends a run whose value is stale.
         let is_stale = phase.run_job.is_some() && self.record.desired.as_ref() != Some(&run.value);
-        // A hold comes into force at the end of the turn.
+        // A hold comes into force at the end of the pass.
         if is_stale || !phase.selectors().is_empty() {
             return Ok(());
         }
@@ -154,7 +154,7 @@ impl Turn<'_> {
     /// Returns whether the phase has ended.
     fn follow(&self, run: &mut Run, index: usize, applied: bool) -> Result<bool> {
         let phase = &self.operation.phases[index];
-        let progress = phase.follow(self.scene, self.operation, run, applied);
+        let progress = phase.follow(self.call, self.operation, run, applied);
         let progress = progress.with_context(|| format!("phase `{}`", phase.name))?;
         let is_done = matches!(progress, Progress::Done);
         self.note(run, progress);
@@ -179,25 +179,25 @@ impl Turn<'_> {
     }
 
     /// The value is gone, or is one that fires no more. Undoing the holds is safe only if no Job has changed anything.
-    fn withdraw(&mut self, run: &mut Run) {
+    fn cancel(&mut self, run: &mut Run) {
         run.give_up_jobs(|job| job.stage == JobStage::Planned);
         if !run.jobs.is_empty() {
             self.fail(run, "the trigger's value changed between two Jobs".into());
         } else if run.half_done {
             self.fail(run, format!("the trigger's value was taken back, but {HALF_DONE}"));
         } else {
-            self.wind_up(run, Status::Cancelled);
+            self.begin_finish(run, Status::Cancelled);
         }
     }
 
     fn fail(&self, run: &mut Run, message: String) {
-        (run.status, run.message, run.ended_at) = (Status::Failed, message, Some(self.scene.now));
+        (run.status, run.message, run.ended_at) = (Status::Failed, message, Some(self.call.now));
     }
 
     /// Enters the last phase, which lasts until the applier has brought everything back.
-    fn wind_up(&mut self, run: &mut Run, outcome: Status) {
+    fn begin_finish(&mut self, run: &mut Run, outcome: Status) {
         (run.status, run.ended_at, run.outcome) = (Status::Running, None, Some(outcome));
-        (run.phase, run.phase_started_at) = (FINISH.into(), self.scene.now);
+        (run.phase, run.phase_started_at) = (FINISH.into(), self.call.now);
         run.half_done = false;
         self.finish(run, run.replicas.is_empty());
     }
@@ -212,14 +212,14 @@ impl Turn<'_> {
     }
 
     fn conclude(&mut self, run: &mut Run) {
-        self.credit(run);
-        (run.status, run.ended_at) = (run.outcome.take().unwrap_or(Status::Succeeded), Some(self.scene.now));
+        self.mark_handled(run);
+        (run.status, run.ended_at) = (run.outcome.take().unwrap_or(Status::Succeeded), Some(self.call.now));
         run.message.clear();
         run.replicas.clear();
     }
 
     /// Notes that the value of a run that ends, or that makes way for another, must not fire again.
-    fn credit(&mut self, run: &Run) {
+    fn mark_handled(&mut self, run: &Run) {
         let outcome = run.outcome.or(self.has_done_its_jobs(run).then_some(Status::Succeeded));
         if matches!(outcome, Some(Status::Succeeded | Status::Abandoned)) {
             self.record.remember(&run.value);

@@ -52,7 +52,7 @@ pub(crate) struct Record {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Run {
     pub value: String,
-    /// Counts the operation's runs and retries. It names the Jobs, and makes each order good for one use.
+    /// Counts the operation's runs and retries. It names the Jobs, and makes each manual action good for one use.
     pub attempt: u32,
     pub status: Status,
     pub phase: String,
@@ -103,7 +103,7 @@ pub(crate) enum Status {
     /// Stopped where it is, with its holds in force, until a person or a new value says how to go on.
     Failed,
     Succeeded,
-    /// Given up by an order.
+    /// Given up by a manual action.
     Abandoned,
     /// The value was taken back before any Job started.
     Cancelled,
@@ -198,9 +198,9 @@ impl Run {
     }
 
     /// Ends holds.
-    pub fn lift(&mut self, is_lifted: impl Fn(&String) -> bool) {
-        self.held.retain(|phase| !is_lifted(phase));
-        self.holds.retain(|phase, _| !is_lifted(phase));
+    pub fn end_holds(&mut self, is_ended: impl Fn(&String) -> bool) {
+        self.held.retain(|phase| !is_ended(phase));
+        self.holds.retain(|phase, _| !is_ended(phase));
     }
 
     pub fn has_completed(&self, phase: &str) -> bool {

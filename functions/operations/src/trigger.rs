@@ -2,8 +2,8 @@
 
 use pkgfn_sdk::{Query, Result};
 
+use crate::call::Call;
 use crate::options::{ObservedField, Trigger};
-use crate::scene::Scene;
 use crate::state::{Record, fingerprint};
 
 /// A longer value is recorded and shown by its fingerprint.
@@ -11,9 +11,9 @@ const MAX_VALUE_BYTES: usize = 128;
 
 impl Trigger {
     /// Notes the trigger's value in the operation's record, which is `None` in its first deploy. Returns a warning too.
-    pub fn notice(&self, scene: &Scene<'_>, known: Option<Record>) -> Result<(Record, Option<&'static str>)> {
+    pub fn evaluate(&self, call: &Call<'_>, known: Option<Record>) -> Result<(Record, Option<&'static str>)> {
         let written = match &self.desired {
-            Some(field) => scene.select_one(&field.selector())?.and_then(|document| field.field_path.read(document)),
+            Some(field) => call.select_one(&field.selector())?.and_then(|document| field.field_path.read(document)),
             None => self.value.clone(),
         };
         let written = written.filter(|text| !text.is_empty());
@@ -31,7 +31,7 @@ impl Trigger {
             |value: &String| !record.has_handled(value) && record.active().is_none_or(|run| run.value != *value);
         if let Some(value) = desired.filter(|value| !record.due && is_new(value)) {
             match &self.observed {
-                Some(field) => record.due = self.observe(scene, field)?.map_or(self.on_install, |live| live != value),
+                Some(field) => record.due = self.observe(call, field)?.map_or(self.on_install, |live| live != value),
                 None if is_install && !self.on_install => record.remember(&value),
                 None => record.due = true,
             }
@@ -51,14 +51,14 @@ impl Trigger {
         }
     }
 
-    fn observe(&self, scene: &Scene<'_>, field: &ObservedField) -> Result<Option<String>> {
-        let text = scene.observe_one(&field.query(scene))?.and_then(|object| field.field_path.read(&object));
+    fn observe(&self, call: &Call<'_>, field: &ObservedField) -> Result<Option<String>> {
+        let text = call.observe_one(&field.query(call))?.and_then(|object| field.field_path.read(&object));
         Ok(text.and_then(|text| self.value_of(&text)))
     }
 }
 
 impl ObservedField {
-    pub fn query(&self, scene: &Scene<'_>) -> Query {
-        scene.query(&self.api_version, &self.kind, self.namespace.as_deref(), &self.name)
+    pub fn query(&self, call: &Call<'_>) -> Query {
+        call.query(&self.api_version, &self.kind, self.namespace.as_deref(), &self.name)
     }
 }

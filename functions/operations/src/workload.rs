@@ -2,7 +2,7 @@
 
 use pkgfn_sdk::Document;
 
-use crate::scene::{Scene, is_outdated};
+use crate::call::{Call, is_outdated};
 
 /// The field of a StatefulSet's spec that says when its claims are deleted.
 pub(crate) const RETENTION: &str = "persistentVolumeClaimRetentionPolicy";
@@ -18,8 +18,8 @@ pub(crate) fn replicas(workload: &Document) -> u64 {
 }
 
 /// Names a rendered workload in the state.
-pub(crate) fn key(scene: &Scene<'_>, document: &Document) -> String {
-    format!("{}/{}/{}", scene.rendered_namespace(document), document.kind(), document.name())
+pub(crate) fn key(call: &Call<'_>, document: &Document) -> String {
+    format!("{}/{}/{}", call.rendered_namespace(document), document.kind(), document.name())
 }
 
 /// Whether the applier makes a new object, `NAME-ver-N`, for each change.

@@ -1,5 +1,9 @@
 //! The sops template function: decrypts fetched files with the real `sops`.
 //!
+//! A call finds the encrypted files under the step's `paths`, and puts the private `keys` from its Secrets into a
+//! [`Sandbox`]. Each file has its cloud key services hidden (`metadata`) and goes through sops. The returned tree has
+//! the plain files in place of the encrypted ones.
+//!
 //! Plain text goes from sops's output straight into the returned tree, and is never written to a file here.
 
 mod keys;

@@ -43,14 +43,14 @@ impl Key {
     }
 }
 
-type Flight = OnceCell<Result<Contents>>;
+type InFlight = OnceCell<Result<Contents>>;
 
 pub(crate) struct Cache {
     folder: Option<PathBuf>,
     capacity: u64,
     limits: Limits,
     recheck_after: Duration,
-    flights: Mutex<HashMap<String, Weak<Flight>>>,
+    flights: Mutex<HashMap<String, Weak<InFlight>>>,
 }
 
 impl Cache {
@@ -77,7 +77,7 @@ impl Cache {
         outcome.await.clone()
     }
 
-    fn join(&self, name: &str) -> Arc<Flight> {
+    fn join(&self, name: &str) -> Arc<InFlight> {
         let mut flights = self.flights.lock().unwrap_or_else(PoisonError::into_inner);
         flights.retain(|_, flight| flight.strong_count() > 0);
         let flight = flights.get(name).and_then(Weak::upgrade).unwrap_or_default();

@@ -1,16 +1,18 @@
 //! The vendir fetch function: every source of an App's `fetch`, verified, and cached by digest.
 //!
-//! A source writes all that it has into a pack, which the cache may keep. The step's filters and root then shape that
-//! into its tree, so steps that differ only in those share one entry.
+//! A request names one source (`options`). Its module under `source` works out what the reference points to, and asks
+//! the `cache`. On a miss it downloads and verifies the content, and writes all of it into a `pack`: one file with an
+//! index, which the cache may keep. The step's path filters and root then pick its tree from that (`filter`), so steps
+//! that differ only in those share one entry. Credentials are taken out of every error on the way back.
 
 mod archive;
 mod cache;
 mod call;
 mod download;
+mod filter;
 mod options;
 mod pack;
 mod settings;
-mod shape;
 mod source;
 
 use std::io::Cursor;
@@ -22,10 +24,10 @@ use pkgfn_sdk::{Context, Error, Fetch, FetchRequest, Fetched, Function, Info, Re
 
 use crate::cache::Cache;
 use crate::call::Call;
+use crate::filter::Filter;
 use crate::options::{Options, Source};
 use crate::pack::{Contents, PackWriter};
 pub use crate::settings::{Limits, Settings};
-use crate::shape::Shape;
 use crate::source::{directory, git, github, helm, http, registry};
 
 /// The function for one person on their own machine: see [`Settings::local`].
@@ -50,7 +52,7 @@ pub fn unpack(archive: &[u8], limits: Limits) -> Result<Option<Tree>> {
         return Ok(None);
     }
     let (mut contents, _size) = pack.finish()?;
-    Shape::new(&Options::default())?.apply(&mut contents).map(Some)
+    Filter::new(&Options::default())?.apply(&mut contents).map(Some)
 }
 
 fn build(settings: Result<Settings>) -> Function {
@@ -77,7 +79,7 @@ impl Fetch for Vendir {
         let urls = options.urls();
         let urls: Vec<_> = urls.iter().map(String::as_str).collect();
         // Errors quote git, ssh and servers, any of which may repeat a URL.
-        let hide = |text: &str| pkgfn_oci::hide_credentials(text, &urls);
+        let hide = |text: &str| pkgfn_redact::hide_credentials(text, &urls);
         self.fetch_source(options, &context).await.map_err(|error| {
             let mut problems = error.problems().to_vec();
             for problem in &mut problems {
@@ -93,7 +95,7 @@ impl Vendir {
         let (cache, settings) = self.configured.as_ref().map_err(Clone::clone)?;
         let source = options.source()?;
         // A mistake in the filters should cost no download.
-        Shape::new(&options)?;
+        Filter::new(&options)?;
         let call = &Call { settings, cache, context, http: self.http_client(context.network())? };
         let mut contents = match source {
             Source::Bundle(options) => Box::pin(registry::fetch_bundle(call, options)).await?,
@@ -106,10 +108,10 @@ impl Vendir {
             // Never in a pack: it can hold a Secret's data.
             Source::Inline(options) => Contents { tree: options.tree(context)?, ..Contents::default() },
         };
-        let shape = move || Ok((Shape::new(&options)?.apply(&mut contents), contents));
-        let (shaped, Contents { revision, details, warnings, .. }) = context.blocking(shape).await?;
+        let filter = move || Ok((Filter::new(&options)?.apply(&mut contents), contents));
+        let (filtered, Contents { revision, details, warnings, .. }) = context.blocking(filter).await?;
         warnings.iter().for_each(|warning| context.report.warn(warning));
-        let mut fetched = Fetched::new(shaped?, revision);
+        let mut fetched = Fetched::new(filtered?, revision);
         fetched.details = details;
         Ok(fetched)
     }

@@ -2,7 +2,7 @@
 
 use pkgfn_sdk::tree::{Content, Entry, clean_path, is_within};
 use pkgfn_sdk::{Error, Result, ResultExt, TemplateRequest, Tree};
-use pkgfn_ytt_engine::{File, Goal, Job, Limits};
+use pkgfn_ytt_engine::{File, Job, Limits, OutputKind};
 
 use crate::options::{Inspect, Options};
 
@@ -14,7 +14,7 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     let default = [if request.yaml.is_some() { STDIN } else { "." }.to_owned()];
     let paths = if options.paths.is_empty() { &default[..] } else { &options.paths };
     let folders: Vec<_> = paths.iter().filter_map(|path| request.tree.resolve(&clean_path(path).ok()?).ok()).collect();
-    let reach = Reach { folders: &folders, marks: &options.file_marks };
+    let reach = OutputScope { folders: &folders, marks: &options.file_marks };
     for path in paths {
         match path.as_str() {
             STDIN => inputs.add("stdin.yml", &request.stdin()?.clone().into()),
@@ -39,21 +39,21 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
             limits,
         },
         goal: match options.inspect {
-            None => Goal::Documents,
-            Some(Inspect::Values) => Goal::Values,
-            Some(Inspect::Schema) => Goal::OpenApi,
+            None => OutputKind::Documents,
+            Some(Inspect::Values) => OutputKind::Values,
+            Some(Inspect::Schema) => OutputKind::OpenApi,
         },
         cancel: Some(request.context.cancellation.flag()),
     })
 }
 
 /// Which of the fetched files a step outputs without any link.
-struct Reach<'a> {
+struct OutputScope<'a> {
     folders: &'a [String],
     marks: &'a [String],
 }
 
-impl Reach<'_> {
+impl OutputScope<'_> {
     /// Whether a folder is output under its real name, so that a link to it would repeat its documents.
     fn outputs(&self, target: &str) -> bool {
         let mut names = self.folders.iter().filter(|it| is_within(target, it)).map(|it| name_in(target, it));
@@ -86,7 +86,7 @@ struct Inputs {
 
 impl Inputs {
     /// Adds a file under its own name, or a folder's files by their paths within it.
-    fn add_path(&mut self, tree: &Tree, path: &str, reach: &Reach<'_>) -> Result<()> {
+    fn add_path(&mut self, tree: &Tree, path: &str, reach: &OutputScope<'_>) -> Result<()> {
         let (folder, entry) = tree.find(path)?;
         if let Entry::File { content, .. } = entry {
             return self.add(clean_path(path)?.rsplit('/').next().unwrap_or_default(), content);

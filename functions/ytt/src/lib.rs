@@ -1,4 +1,8 @@
 //! The ytt template function: renders ytt templates natively.
+//!
+//! `inputs` turns a request's files, values and `options` into a job for `pkgfn_ytt_engine`, within the server's limits
+//! (`flags`). The job runs on a thread of its own. What the templates print goes to the log, and the engine's output,
+//! or its errors with their files and lines, is the step's result.
 
 mod flags;
 mod inputs;

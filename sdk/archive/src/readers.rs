@@ -7,7 +7,7 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom};
 const MAX_PADDING: usize = (4 << 20) + 1024;
 
 /// Fails once more is read than is allowed, and notes whether the content has run out.
-pub(crate) struct Rationed<'a, R> {
+pub(crate) struct LimitedReader<'a, R> {
     pub inner: R,
     pub ran_out: bool,
     allowance: &'a Cell<u64>,
@@ -15,13 +15,13 @@ pub(crate) struct Rationed<'a, R> {
     excess: &'static str,
 }
 
-impl<'a, R> Rationed<'a, R> {
+impl<'a, R> LimitedReader<'a, R> {
     pub fn new(inner: R, allowance: &'a Cell<u64>, excess: &'static str) -> Self {
         Self { inner, ran_out: false, allowance, excess }
     }
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         self.ran_out |= length == 0 && !buffer.is_empty();
@@ -31,20 +31,20 @@ impl<R: Read> Read for Rationed<'_, R> {
     }
 }
 
-impl<R: Seek> Seek for Rationed<'_, R> {
+impl<R: Seek> Seek for LimitedReader<'_, R> {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.inner.seek(position)
     }
 }
 
 /// A member's content. It fails if that ends early, and says that the archive is to blame for any failure.
-pub(crate) struct Exact<'a, R> {
+pub(crate) struct MemberReader<'a, R> {
     pub name: &'a str,
     pub inner: R,
     pub remaining: u64,
 }
 
-impl<R: Read> Read for Exact<'_, R> {
+impl<R: Read> Read for MemberReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let damaged = |cause: &dyn std::fmt::Display| io::Error::other(format!("the archive is damaged: {cause}"));
         let length = self.inner.read(buffer).map_err(|error| damaged(&error))?;

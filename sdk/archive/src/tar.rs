@@ -7,7 +7,7 @@ use pkgfn_sdk::{Error, Result};
 use tar::{Archive, Entry, EntryType, Header};
 
 use crate::compression::decompress;
-use crate::readers::{Exact, Rationed, expect_padding};
+use crate::readers::{LimitedReader, MemberReader, expect_padding};
 use crate::{Member, damaged, head, text};
 
 /// The most that a tar may hold between one file's content and the next, since the tar crate keeps it in memory.
@@ -20,7 +20,7 @@ const MAX_SEARCH: u64 = 16 << 20;
 pub fn read_tar(content: impl Read, mut visit: impl FnMut(&str, Member<'_>) -> Result<()>) -> Result<()> {
     let allowance = Cell::new(MAX_HEADERS);
     let plain = BufReader::with_capacity(128 << 10, decompress(content)?);
-    let mut archive = Archive::new(Rationed::new(plain, &allowance, EXCESS));
+    let mut archive = Archive::new(LimitedReader::new(plain, &allowance, EXCESS));
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
         let kind = entry.header().entry_type();
@@ -30,7 +30,7 @@ pub fn read_tar(content: impl Read, mut visit: impl FnMut(&str, Member<'_>) -> R
         let name = text(&entry.path_bytes())?;
         let target = text(&entry.link_name_bytes().unwrap_or_default())?;
         check_extensions(&mut entry, &name)?;
-        let mut content = Exact { name: &name, remaining: entry.size(), inner: entry };
+        let mut content = MemberReader { name: &name, remaining: entry.size(), inner: entry };
         let member = match kind {
             EntryType::Directory => Member::Folder,
             EntryType::Regular if name.ends_with('/') => Member::Folder,

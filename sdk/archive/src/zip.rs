@@ -6,7 +6,7 @@ use std::io::{BufReader, Read, Seek};
 use pkgfn_sdk::Result;
 use zip::ZipArchive;
 
-use crate::readers::{Exact, Rationed};
+use crate::readers::{LimitedReader, MemberReader};
 use crate::{Member, damaged, text};
 
 /// The most that the list of files at the end of a zip may have, since the zip crate keeps it in memory.
@@ -17,7 +17,8 @@ const MAX_LINK: u64 = 4096;
 /// Gives each member of a zip to `visit`.
 pub fn read_zip(content: impl Read + Seek, mut visit: impl FnMut(&str, Member<'_>) -> Result<()>) -> Result<()> {
     let allowance = Cell::new(MAX_DIRECTORY);
-    let mut archive = ZipArchive::new(Rationed::new(BufReader::new(content), &allowance, EXCESS)).map_err(damaged)?;
+    let mut archive =
+        ZipArchive::new(LimitedReader::new(BufReader::new(content), &allowance, EXCESS)).map_err(damaged)?;
     allowance.set(u64::MAX);
     // No checksum covers the list of files, so a damaged name or count shows only against the members' own headers.
     archive.validate_header_consistency().map_err(damaged)?;
@@ -30,7 +31,7 @@ pub fn read_zip(content: impl Read + Seek, mut visit: impl FnMut(&str, Member<'_
         };
         let mode = entry.unix_mode().map(|mode| mode & 0o777).filter(|&mode| mode != 0).unwrap_or(0o644);
         let (is_folder, is_link) = (entry.is_dir(), entry.is_symlink());
-        let mut content = Exact { name: &name, remaining: entry.size(), inner: entry };
+        let mut content = MemberReader { name: &name, remaining: entry.size(), inner: entry };
         let member = if is_folder {
             Member::Folder
         } else if is_link {
@@ -52,5 +53,5 @@ pub(crate) fn is_start(start: &[u8]) -> bool {
 /// Whether the content ends in a zip's list of files.
 pub(crate) fn has_directory(content: &mut (impl Read + Seek)) -> bool {
     let allowance = Cell::new(MAX_DIRECTORY);
-    ZipArchive::new(Rationed::new(BufReader::new(content), &allowance, EXCESS)).is_ok()
+    ZipArchive::new(LimitedReader::new(BufReader::new(content), &allowance, EXCESS)).is_ok()
 }

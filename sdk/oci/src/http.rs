@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use pkgfn_redact::credentials_in;
 use reqwest::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use reqwest::{Method, StatusCode};
 use url::{Position, Url};
@@ -16,7 +17,6 @@ use url::{Position, Url};
 pub(crate) use self::message::one_line;
 pub use self::message::{Request, Response};
 use crate::network::{is_listed, is_loopback};
-use crate::redact::credentials_in;
 use crate::tls::{self, Roots};
 use crate::{Error, Network, Result, display_url};
 
@@ -141,7 +141,7 @@ impl HttpClient {
             patience += Duration::from_secs(body.len() as u64 >> 16);
             builder = builder.header("content-length", body.len()).body(body.clone());
         }
-        patiently(&request.url, patience, builder.send()).await.map(Response)
+        with_timeout(&request.url, patience, builder.send()).await.map(Response)
     }
 
     fn pool(&self, url: &Url) -> Result<reqwest::Client> {
@@ -187,7 +187,7 @@ pub(crate) fn is_transient(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
 }
 
-async fn patiently<T>(url: &Url, patience: Duration, work: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
+async fn with_timeout<T>(url: &Url, patience: Duration, work: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
     match tokio::time::timeout(patience, work).await {
         Ok(outcome) => outcome.map_err(|error| classify(url, error.without_url())),
         Err(_) => Err(Error::Cut { url: display_url(url), cause: format!("silent for {} s", patience.as_secs()) }),

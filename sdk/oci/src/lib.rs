@@ -1,5 +1,9 @@
 //! An OCI registry client for package functions, and the HTTP client under it.
 //!
+//! A [`Client`] turns a [`Reference`] into a request to its registry. It answers the registry's challenge with a
+//! [`Credential`] from its [`Keychain`], and sends through an [`HttpClient`], which picks the proxy and certificates
+//! from a [`Network`], follows redirects and retries. A [`Blob`] is checked against its [`Digest`] as it is read.
+//!
 //! ```no_run
 //! # async fn example() -> pkgfn_oci::Result<()> {
 //! use pkgfn_oci::{Client, HttpClient, Keychain, Network, Reference};
@@ -28,7 +32,6 @@ mod manifest;
 mod network;
 mod pull;
 mod push;
-mod redact;
 mod reference;
 mod tls;
 mod version;
@@ -40,7 +43,6 @@ pub use error::{Error, Result};
 pub use http::{HttpClient, Request, Response};
 pub use keychain::{Credential, Keychain};
 pub use manifest::{Descriptor, Manifest, Platform, media_type};
-pub use network::Network;
-pub use redact::{display_url, hide_credentials};
+pub use network::{Network, display_url};
 pub use reference::{Reference, Repository};
 pub use version::{Prereleases, SemverSelection, VersionSelection};

@@ -68,6 +68,12 @@ impl Network {
     }
 }
 
+/// A URL without its user, password and query, any of which can be a secret.
+pub fn display_url(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+}
+
 /// Whether a list of `host` and `host:port` has this URL's host.
 pub(crate) fn is_listed(hosts: &[String], url: &Url) -> bool {
     hosts.iter().any(|entry| name_for(entry, url).is_some_and(|name| is_host(name, url)))

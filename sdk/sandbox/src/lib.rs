@@ -3,6 +3,10 @@
 //! A package decides much of what such a program does: a chart's schema can name any file or URL, and a template can
 //! ask for any amount of memory. So a [`Sandbox`] gives the program a private folder and an empty environment, and
 //! under a server's [`Policy`] has the kernel keep it in that folder, off the network and within a memory limit.
+//!
+//! [`Sandbox::new`] writes the request's files into that folder, and [`Sandbox::command`] finds the program. The caller
+//! adds arguments, and [`Sandbox::run`] confines the program and returns what it printed. Dropping the sandbox removes
+//! the folder.
 
 mod confine;
 mod folder;

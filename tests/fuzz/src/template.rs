@@ -6,7 +6,7 @@ use std::fs;
 
 use pkgfn_fixture::{Examples, workspace_root};
 use pkgfn_yaml::{Event, ReadOptions};
-use pkgfn_ytt_engine::{File, Goal, Job};
+use pkgfn_ytt_engine::{File, Job, OutputKind};
 
 /// How the engine reports a bug of its own.
 const CRASH: &str = "internal error";
@@ -74,7 +74,7 @@ fn job(text: &str) -> Job {
                 job.options.strict = body.contains("strict");
                 job.options.ignore_unknown_comments = body.contains("comments");
                 job.options.implicit_map_key_overrides = body.contains("overrides");
-                job.goal = if body.contains("openapi") { Goal::OpenApi } else { Goal::Documents };
+                job.goal = if body.contains("openapi") { OutputKind::OpenApi } else { OutputKind::Documents };
             }
             (path, body) => job.files.push(File::new(path, format!("{body}\n"))),
         }

@@ -1,4 +1,8 @@
 //! The flux-source function: fetches the artifact that Flux's source-controller has made for a source object.
+//!
+//! A call asks the host for the source object, and reads the artifact's URL and digest from its status (`source`). It
+//! fetches the archive and checks that digest (`download`), and returns its files (`unpack`) with the artifact's
+//! revision.
 
 mod download;
 mod source;

@@ -30,17 +30,19 @@ impl Artifact {
     /// is failing, but it says so.
     pub fn observe(context: &Context, kind: Kind, name: &str) -> Result<Self> {
         let source = find(context, kind, name)?;
-        let trouble = trouble(&source);
+        let unready_reason = unready_reason(&source);
         let artifact = &source["status"]["artifact"];
         if artifact.is_null() {
-            return Err(Error::new(format!("it has no artifact yet{}", trouble.unwrap_or_default()))
+            return Err(Error::new(format!("it has no artifact yet{}", unready_reason.unwrap_or_default()))
                 .help("check that Flux's source-controller runs, and what the source's conditions say"));
         }
         let artifact = Self::deserialize(artifact).map_err(|error| {
             Error::new(format!("its `status.artifact` is not complete: {error}")).help("use Flux 2.0 or later")
         })?;
-        if let Some(trouble) = trouble {
-            context.report.warn(format_args!("{kind:?} `{name}` may be out of date at {}{trouble}", artifact.revision));
+        if let Some(unready_reason) = unready_reason {
+            context
+                .report
+                .warn(format_args!("{kind:?} `{name}` may be out of date at {}{unready_reason}", artifact.revision));
         }
         Ok(artifact)
     }
@@ -65,13 +67,13 @@ fn find(context: &Context, kind: Kind, name: &str) -> Result<Document> {
 }
 
 /// Why the artifact may not be what the source's spec asks for, after a colon.
-fn trouble(source: &Document) -> Option<String> {
+fn unready_reason(source: &Document) -> Option<String> {
     let status = &source["status"];
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     if let Some(ready) = conditions.find(|condition| condition["type"] == "Ready" && condition["status"] == "False") {
         let parts = [&ready["reason"], &ready["message"]].into_iter().filter_map(Value::as_str);
         // Flux's message can quote the source's URL.
-        let message: String = parts.map(|part| format!(": {}", pkgfn_oci::hide_credentials(part, &[]))).collect();
+        let message: String = parts.map(|part| format!(": {}", pkgfn_redact::hide_credentials(part, &[]))).collect();
         return Some(message.chars().take(500).collect());
     }
     let generations = status["observedGeneration"].as_i64().zip(source["metadata"]["generation"].as_i64());

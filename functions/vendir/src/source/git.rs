@@ -31,7 +31,7 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &Git) -> Result<Contents> {
     };
 
     let lfs = program::find("git-lfs").is_ok();
-    let short_id = target.in_doubt().map(|found| &found.short_id);
+    let short_id = target.ambiguous().map(|found| &found.short_id);
     let choices = serde_json::json!([keys, lfs, options.lfs_skip_smudge, options.skip_init_submodules, short_id]);
     let key = call.key("git", &secret).with(&options.url).with(choices.to_string());
     let key = key.with([u8::from(options.dangerous_skip_tls_verify)]).with(target.id().unwrap_or(&options.reference));
@@ -54,15 +54,15 @@ pub(crate) async fn fetch(call: &Call<'_>, options: &Git) -> Result<Contents> {
 
 /// Fetches as little as will do, and gives the id of the commit or annotated tag.
 async fn download(workspace: &Workspace, target: &Target, depth: u32) -> Result<String> {
-    let depth = (depth > 0 && target.in_doubt().is_none()).then(|| format!("--depth={depth}"));
+    let depth = (depth > 0 && target.ambiguous().is_none()).then(|| format!("--depth={depth}"));
     let fetch = async |depth: Option<&str>, refspecs: &[&str]| {
         let flags = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"].into_iter();
         workspace.git(&flags.chain(depth).chain(["origin"]).chain(refspecs.iter().copied()).collect::<Vec<_>>()).await
     };
-    if target.in_doubt().is_some() || matches!(target, Target::Expression { .. }) {
+    if target.ambiguous().is_some() || matches!(target, Target::Expression { .. }) {
         fetch(None, &EVERYTHING).await?;
     }
-    if let Some(found) = target.in_doubt() {
+    if let Some(found) = target.ambiguous() {
         found.check_history(workspace).await?;
     }
     let name = match target {

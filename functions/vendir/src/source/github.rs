@@ -9,9 +9,9 @@ use url::Url;
 use crate::archive;
 use crate::call::Call;
 use crate::download::{Download, explain, parse_checksum, parse_url};
+use crate::filter::Patterns;
 use crate::options::{GithubRelease, Http};
 use crate::pack::{Contents, PackWriter};
-use crate::shape::Patterns;
 
 const JSON: &str = "application/vnd.github+json";
 const MAX_ANSWER: usize = 16 << 20;
@@ -185,7 +185,7 @@ impl Api<'_> {
 
     async fn download(&self, release: &Release, mut pack: PackWriter) -> Result<PackWriter> {
         pack.contents.revision = release.tag_name.clone();
-        pack.contents.details.insert("url".into(), pkgfn_oci::hide_credentials(&release.url, &[]));
+        pack.contents.details.insert("url".into(), pkgfn_redact::hide_credentials(&release.url, &[]));
         let unpack = self.options.unpack_archive.is_some();
         for (asset, checksum) in self.wanted(release)? {
             let request = self.request(parse_url(&asset.url)?, "application/octet-stream")?;

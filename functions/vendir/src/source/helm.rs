@@ -12,7 +12,7 @@ use pkgfn_sdk::{Error, Result, ResultExt, SecretRef};
 use serde::Deserialize;
 use url::Url;
 
-use self::constraint::Wanted;
+use self::constraint::Constraint;
 use super::registry::Session;
 use crate::archive;
 use crate::call::{Call, Secret};
@@ -56,7 +56,7 @@ struct Chart<'a> {
 
 impl Chart<'_> {
     async fn look_up(&self, repository: Url, name: &str) -> Result<Contents> {
-        let wanted = Wanted::parse(&self.options.version);
+        let wanted = Constraint::parse(&self.options.version);
         let secret = self.call.secret(self.secret_ref)?;
         let mut index_url = repository.clone();
         index_url.set_path(&format!("{}/index.yaml", repository.path().trim_end_matches('/')));
@@ -145,7 +145,7 @@ async fn tagged(session: &Session, repository: &Repository, version: &str) -> Re
     }
     let versions: Vec<_> =
         session.client.tags(repository).await.map_err(explain)?.iter().map(|tag| tag.replace('_', "+")).collect();
-    let version = Wanted::parse(version).choose(&versions, |version| version).context(repository)?;
+    let version = Constraint::parse(version).choose(&versions, |version| version).context(repository)?;
     Ok(repository.tagged(&version.replace('+', "_"))?)
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use pkgfn_starlark::Frame;
 
-use crate::problems::Several;
+use crate::problems::ErrorList;
 
 /// A template can fail with a message of any size.
 const LONGEST_MESSAGE: usize = 16 << 10;
@@ -44,8 +44,8 @@ impl Error {
 
 impl From<pkgfn_starlark::Error> for Error {
     fn from(error: pkgfn_starlark::Error) -> Self {
-        let problems = match error.cause::<Several>() {
-            Some(Several(errors)) => errors.iter().map(|each| Problem::new(each, error.frames())).collect(),
+        let problems = match error.cause::<ErrorList>() {
+            Some(ErrorList(errors)) => errors.iter().map(|each| Problem::new(each, error.frames())).collect(),
             None => vec![Problem::new(&error, &[])],
         };
         Self { problems }

@@ -21,7 +21,7 @@ pub struct Place {
 }
 
 /// A file as seen from a folder above it.
-pub struct Listed {
+pub struct ListedFile {
     pub file: FileId,
     pub folder: FolderId,
     pub path: String,
@@ -56,11 +56,15 @@ impl Folders {
     }
 
     /// The files at and below `top`, outside private libraries: a folder's own first, then those of its subfolders.
-    pub fn list(&self, top: FolderId) -> Vec<Listed> {
+    pub fn list(&self, top: FolderId) -> Vec<ListedFile> {
         let (mut listed, mut pending) = (Vec::new(), vec![(top, String::new())]);
         while let Some((folder, prefix)) = pending.pop() {
             let Folder { files, children } = &self.0[folder];
-            listed.extend(files.iter().map(|(name, file)| Listed { file: *file, folder, path: prefix.clone() + name }));
+            listed.extend(files.iter().map(|(name, file)| ListedFile {
+                file: *file,
+                folder,
+                path: prefix.clone() + name,
+            }));
             let public = children.iter().rev().filter(|(name, _)| *name != PRIVATE);
             pending.extend(public.map(|(name, child)| (*child, format!("{prefix}{name}/"))));
         }

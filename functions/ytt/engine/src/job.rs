@@ -17,7 +17,7 @@ use crate::{Error, File, Options};
 
 /// What a job prints.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Goal {
+pub enum OutputKind {
     /// The rendered documents.
     #[default]
     Documents,
@@ -37,7 +37,7 @@ pub struct Job {
     /// How the files are read and run.
     pub options: Options,
     /// What to print.
-    pub goal: Goal,
+    pub goal: OutputKind,
     /// Setting this flag makes the job fail soon.
     pub cancel: Option<Arc<AtomicBool>>,
 }
@@ -72,13 +72,13 @@ impl Job {
     }
 }
 
-fn print(thread: &mut Thread, library: &Library, values: &[File], goal: Goal) -> pkgfn_starlark::Result<String> {
+fn print(thread: &mut Thread, library: &Library, values: &[File], goal: OutputKind) -> pkgfn_starlark::Result<String> {
     let given = Layers { values: read_values(library, values)?, ..Layers::default() };
     let single = |value| vec![Item::unkeyed(value, Position::default())];
     let text = emit_documents(&match goal {
-        Goal::OpenApi => single(openapi(library.schema(thread, Vec::new())?.0.as_ref())?),
-        Goal::Values => single(library.configure(thread, given)?.values),
-        Goal::Documents => {
+        OutputKind::OpenApi => single(openapi(library.schema(thread, Vec::new())?.0.as_ref())?),
+        OutputKind::Values => single(library.configure(thread, given)?.values),
+        OutputKind::Documents => {
             let configured = library.configure(thread, given)?;
             library.evaluate(thread, configured, Vec::new())?.documents
         }

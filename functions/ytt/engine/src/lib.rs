@@ -33,7 +33,7 @@ mod validation;
 
 pub use error::{Error, Problem};
 pub use files::File;
-pub use job::{Goal, Job, Outcome};
+pub use job::{Job, Outcome, OutputKind};
 pub use options::{Options, TIME_LIMIT};
 pub use pkgfn_starlark::Limits;
 pub use rule::Rule;

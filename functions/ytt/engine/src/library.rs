@@ -5,7 +5,7 @@ use std::rc::Rc;
 use pkgfn_starlark::{Error, Globals, Result, Thread, bail};
 
 use crate::files::Format;
-use crate::folders::{FileId, FolderId, Listed, Place};
+use crate::folders::{FileId, FolderId, ListedFile, Place};
 use crate::layers::{Layer, Layers, SCHEMA, VALUES};
 use crate::overlay::{MATCH, Overlay, merge_plainly};
 use crate::problems::{Path, Problems};
@@ -93,7 +93,7 @@ impl Library {
         let package = &self.session.package;
         let (mut rendered, mut exports) = (Vec::new(), Vec::new());
         Scope::with(self, configured.values, configured.passed_on, |scope| {
-            for Listed { file, folder, path } in package.folders.list(self.root) {
+            for ListedFile { file, folder, path } in package.folders.list(self.root) {
                 let (marked, place) = (&package.files[file], Place { folder, root: self.root });
                 match marked.format() {
                     _ if self.declares(file, SCHEMA)? || self.declares(file, VALUES)? => {}
@@ -132,7 +132,7 @@ impl Library {
         files.sort_by_key(|listed| listed.file);
         Scope::with(self, no_values()?, Layers::default(), |scope| {
             let mut layers = Vec::new();
-            for Listed { file, folder, .. } in files {
+            for ListedFile { file, folder, .. } in files {
                 if !self.declares(file, annotation)? {
                     continue;
                 }

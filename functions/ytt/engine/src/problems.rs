@@ -39,21 +39,21 @@ impl Problems {
         if self.count > SHOWN {
             self.errors.push(Error::new(format!("and {} more problems", self.count - SHOWN)));
         }
-        Err(Error::from_cause(Several(self.errors)))
+        Err(Error::from_cause(ErrorList(self.errors)))
     }
 }
 
 /// Several errors on their way up as one.
 #[derive(Debug)]
-pub struct Several(pub Vec<Error>);
+pub struct ErrorList(pub Vec<Error>);
 
-impl fmt::Display for Several {
+impl fmt::Display for ErrorList {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.0.iter().map(Error::message).collect::<Vec<_>>().join("\n"))
     }
 }
 
-impl std::error::Error for Several {}
+impl std::error::Error for ErrorList {}
 
 /// Where a value is among the data values. It shows as `` `db.hosts[0]` ``.
 pub enum Path<'a> {

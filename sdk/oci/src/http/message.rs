@@ -3,13 +3,14 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
+use pkgfn_redact::hide_credentials;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{STALL_TIMEOUT, patiently};
-use crate::{Error, Result, display_url, hide_credentials};
+use super::{STALL_TIMEOUT, with_timeout};
+use crate::{Error, Result, display_url};
 
 /// A request for [`HttpClient::send`](super::HttpClient::send).
 #[derive(Clone)]
@@ -133,7 +134,7 @@ impl Response {
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         let url = self.url().clone();
-        patiently(&url, STALL_TIMEOUT, self.0.chunk()).await
+        with_timeout(&url, STALL_TIMEOUT, self.0.chunk()).await
     }
 
     /// The whole body, which may have at most `limit` bytes.

@@ -76,7 +76,7 @@ impl Target {
     }
 
     /// The ref that the step names, if its name could also be a short id.
-    pub fn in_doubt(&self) -> Option<&Ref> {
+    pub fn ambiguous(&self) -> Option<&Ref> {
         match self {
             Self::Ref(found) | Self::Expression { start: Some(found), .. } => found.short_id.as_ref().and(Some(found)),
             _ => None,

@@ -91,7 +91,7 @@ impl Workspace {
         }
         let finished = tokio::select! {
             finished = program::run(&mut command, input) => finished?,
-            error = self.outgrown() => return Err(error),
+            error = self.until_too_large() => return Err(error),
         };
         let ssh = self.ssh.as_ref().filter(|_| !finished.status.success());
         if let Some(refusal) = ssh.and_then(|ssh| ssh.refusal(&finished.stderr)) {
@@ -104,7 +104,7 @@ impl Workspace {
     }
 
     /// Ends when the workspace is too large even for a checkout with its objects beside it. git has no such limit.
-    async fn outgrown(&self) -> Error {
+    async fn until_too_large(&self) -> Error {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let root = self.checkout();

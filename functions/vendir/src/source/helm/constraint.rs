@@ -6,12 +6,12 @@ use pkgfn_sdk::{Error, Result};
 use semver::{Prerelease, Version};
 
 /// The text of a chart's `version`, and the alternatives that it spells if it is a range.
-pub(super) struct Wanted<'a> {
+pub(super) struct Constraint<'a> {
     text: &'a str,
     range: Option<Vec<Vec<Term>>>,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> Constraint<'a> {
     pub fn parse(text: &'a str) -> Self {
         let range = if text.trim().is_empty() { "*" } else { text };
         Self { text, range: range.split("||").map(parse_terms).collect() }
@@ -25,7 +25,8 @@ impl<'a> Wanted<'a> {
         let Some(range) = &self.range else {
             return Err(Error::new(format!("`{}` is not a version, or a range such as `^1.2`", self.text)));
         };
-        let mut versions: Vec<_> = items.iter().filter_map(|item| Some((loose(version_of(item))?.0, item))).collect();
+        let mut versions: Vec<_> =
+            items.iter().filter_map(|item| Some((partial_version(version_of(item))?.0, item))).collect();
         versions.sort_by(|a, b| b.0.cmp(&a.0));
         let allows = |terms: &Vec<Term>, version: &Version| {
             let prereleases = terms.iter().any(|term| !term.from.pre.is_empty());
@@ -50,7 +51,7 @@ struct Term {
 
 impl Term {
     fn parse(operator: &str, version: &str) -> Option<Self> {
-        let (from, given) = loose(version)?;
+        let (from, given) = partial_version(version)?;
         let exact = if given == 3 { 4 } else { given };
         let first_nonzero = [from.major, from.minor].iter().take_while(|&&number| number == 0).count() + 1;
         let (accepts, fixed): (fn(Ordering) -> bool, _) = match operator {
@@ -90,7 +91,7 @@ fn parse_terms(text: &str) -> Option<Vec<Term>> {
 }
 
 /// A version that may have a `v`, wildcards or fewer than three numbers, and how many numbers it gives.
-fn loose(text: &str) -> Option<(Version, usize)> {
+fn partial_version(text: &str) -> Option<(Version, usize)> {
     let text = text.trim_start_matches('v').split('+').next()?;
     let (core, pre) = text.split_once('-').unwrap_or((text, ""));
     let given = core.split('.').take_while(|part| !matches!(*part, "x" | "X" | "*"));

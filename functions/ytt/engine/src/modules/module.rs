@@ -11,17 +11,17 @@ pub fn module() -> Value {
 }
 
 /// A module that a template made.
-struct Made {
+struct CustomModule {
     name: Str,
     members: Struct,
 }
 
 fn make(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     let name = args.exactly::<1>()?[0].expect_str()?.clone();
-    Ok(Value::object(Made { name, members: Struct::new(args.named.iter().cloned().collect()) }))
+    Ok(Value::object(CustomModule { name, members: Struct::new(args.named.iter().cloned().collect()) }))
 }
 
-impl Object for Made {
+impl Object for CustomModule {
     fn type_name(&self) -> &'static str {
         "module"
     }

@@ -20,7 +20,7 @@ pub(super) enum Directive {
     Unknown,
 }
 
-pub(super) struct Remark {
+pub(super) struct DirectiveComment {
     /// The number of the item that it belongs to.
     pub owner: usize,
     pub line: u32,
@@ -35,7 +35,7 @@ pub struct YamlFile {
     pub name: FileName,
     pub documents: Vec<Item>,
     /// Ordered by owner. Empty unless the file has code or annotations.
-    pub(super) remarks: Vec<Remark>,
+    pub(super) remarks: Vec<DirectiveComment>,
     /// The number of each document.
     numbers: Vec<usize>,
 }
@@ -65,7 +65,7 @@ impl YamlFile {
 
     /// The first `#@` comment that is about something, for files that must have none.
     pub fn first_code(&self) -> Option<Position> {
-        let in_use = |remark: &&Remark| {
+        let in_use = |remark: &&DirectiveComment| {
             let document = self.numbers.partition_point(|number| *number <= remark.owner) - 1;
             !matches!(remark.directive, Directive::Unknown) && !self.documents[document].value.is_null()
         };
@@ -113,7 +113,7 @@ impl YamlFile {
             let beside = lines[..below].last().filter(|(item_line, _)| *item_line == line);
             let owner = beside.or(lines.get(below)).map_or(after_all, |(_, number)| *number);
             let directive = directive(&comment.text, beside.is_some());
-            self.remarks.extend(directive.map(|directive| Remark { owner, line, directive }));
+            self.remarks.extend(directive.map(|directive| DirectiveComment { owner, line, directive }));
         }
         self.remarks.sort_by_key(|remark| remark.owner);
         // Comments at the end, such as a last `#@ end`, need a document to stand before.

@@ -2,7 +2,7 @@
 
 use pkgfn_starlark::{Result, Source};
 
-use super::comments::{Directive, Remark, YamlFile};
+use super::comments::{Directive, DirectiveComment, YamlFile};
 use super::text::has_text_markers;
 use super::{Code, Dialect, Slot, Span, Step};
 use crate::tree::{FileName, Item, Kind, Node, Position, Traits};
@@ -13,7 +13,7 @@ const TEMPLATED_STRINGS: &str = "yaml/text-templated-strings";
 const BLOCK_KEYWORDS: [&str; 5] = ["if", "elif", "else", "for", "def"];
 
 pub fn compile_yaml(file: &YamlFile, dialect: Dialect) -> Result<Code> {
-    let unknown = |remark: &&Remark| matches!(remark.directive, Directive::Unknown);
+    let unknown = |remark: &&DirectiveComment| matches!(remark.directive, Directive::Unknown);
     if let Some(remark) = file.remarks.iter().find(unknown).filter(|_| !dialect.ignore_unknown_comments) {
         let error = file.name.at(remark.line as usize).error("in a template, a comment must start with `#@` or `#!`");
         return Err(error.with_help("write `#!` for a plain comment, or set ignoreUnknownComments"));
@@ -28,7 +28,7 @@ struct Compiler<'a> {
     code: Code,
     name: &'a FileName,
     /// Those of the items that are still to come.
-    remarks: &'a [&'a Remark],
+    remarks: &'a [&'a DirectiveComment],
 }
 
 impl Compiler<'_> {
@@ -93,7 +93,7 @@ impl Compiler<'_> {
     }
 
     /// Adds the code above an item, and says whether it opens a block that ends with the item.
-    fn statements(&mut self, remarks: &[&Remark]) -> Result<bool> {
+    fn statements(&mut self, remarks: &[&DirectiveComment]) -> Result<bool> {
         let mut opened = false;
         for remark in remarks {
             let Directive::Code(code) = &remark.directive else { continue };
@@ -139,7 +139,7 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn position(&self, remark: &Remark) -> Position {
+    fn position(&self, remark: &DirectiveComment) -> Position {
         self.name.at(remark.line as usize)
     }
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::process::Command;
 
 use pkgfn_fixture::{Folder, peer};
-use pkgfn_ytt_engine::{File, Goal, Job};
+use pkgfn_ytt_engine::{File, Job, OutputKind};
 
 #[derive(Default)]
 pub struct Case {
@@ -53,8 +53,8 @@ impl Case {
             "--ignore-unknown-comments" => options.ignore_unknown_comments = true,
             "--implicit-map-key-overrides" => options.implicit_map_key_overrides = true,
             "--dangerous-data-values-disable-validation" => options.skip_validation = true,
-            "--data-values-inspect" => self.job.goal = Goal::Values,
-            "--data-values-schema-inspect" | "--output=openapi-v3" => self.job.goal = Goal::OpenApi,
+            "--data-values-inspect" => self.job.goal = OutputKind::Values,
+            "--data-values-schema-inspect" | "--output=openapi-v3" => self.job.goal = OutputKind::OpenApi,
             _ => options.file_marks.push(flag.strip_prefix("--file-mark=").expect("a known flag").into()),
         }
         self.flags.push(flag.into());

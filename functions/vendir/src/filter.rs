@@ -39,7 +39,7 @@ impl<'a> Patterns<'a> {
     }
 }
 
-pub(crate) struct Shape<'a> {
+pub(crate) struct Filter<'a> {
     include: Patterns<'a>,
     exclude: Patterns<'a>,
     legal: Option<Patterns<'a>>,
@@ -48,7 +48,7 @@ pub(crate) struct Shape<'a> {
     is_image: bool,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> Filter<'a> {
     /// Checks the options, so that a mistake in them costs no download.
     pub fn new(options: &'a Options) -> Result<Self> {
         let (field, root) = match (options.sub_path(), options.new_root_path.as_str()) {
@@ -66,7 +66,7 @@ impl<'a> Shape<'a> {
         })
     }
 
-    /// Shapes a source's tree, and adds to its warnings. Folders with nothing in them go, as they do in vendir.
+    /// Filters a source's tree, and adds to its warnings. Folders with nothing in them go, as they do in vendir.
     pub fn apply(mut self, contents: &mut Contents) -> Result<Tree> {
         let Contents { tree: source, warnings, lfs_pointers, .. } = contents;
         let (mut tree, mut any) = (Tree::default(), false);

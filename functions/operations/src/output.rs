@@ -3,9 +3,9 @@
 use pkgfn_sdk::{Document, Documents, Result};
 use serde_json::{Value, json};
 
+use crate::call::Call;
 use crate::job::DISABLE_WAIT;
 use crate::options::{Operation, Phase};
-use crate::scene::Scene;
 use crate::state::{Record, Run, State, Status};
 use crate::workload::{self, RETENTION};
 
@@ -14,28 +14,28 @@ pub(crate) const KAPP_CONFIG: &str = "kapp.k14s.io/v1alpha1";
 const HELD: &str = "pkgfn.carvel.dev/held";
 
 /// The documents without the Jobs' templates, with each operation's holds in force, and with its Jobs.
-pub(crate) fn documents(scene: &Scene<'_>, state: &mut State) -> Result<Documents> {
-    let jobs: Vec<_> = scene.options.operations.iter().flat_map(Operation::jobs).map(|(_, job)| job).collect();
+pub(crate) fn documents(call: &Call<'_>, state: &mut State) -> Result<Documents> {
+    let jobs: Vec<_> = call.options.operations.iter().flat_map(Operation::jobs).map(|(_, job)| job).collect();
     let templates: Vec<_> = jobs.iter().map(|job| job.selector()).collect();
     // Under a misspelt name, the template would be applied as an ordinary Job, and run at once.
     for job in jobs.iter().filter(|job| !job.optional) {
-        job.template(scene).map_err(|error| error.help("if it is rendered only at times, set `runJob.optional`"))?;
+        job.template(call).map_err(|error| error.help("if it is rendered only at times, set `runJob.optional`"))?;
     }
-    let is_template = |document: &Document| templates.iter().any(|template| scene.matches(template, document));
-    let mut documents: Documents = scene.rendered.iter().filter(|document| !is_template(document)).cloned().collect();
-    for operation in &scene.options.operations {
+    let is_template = |document: &Document| templates.iter().any(|template| call.matches(template, document));
+    let mut documents: Documents = call.rendered.iter().filter(|document| !is_template(document)).cloned().collect();
+    for operation in &call.options.operations {
         let Some(Record { run: Some(run), desired, .. }) = state.operations.get_mut(&operation.name) else { continue };
         if matches!(run.status, Status::Running | Status::Failed) {
-            hold(scene, operation, run, &mut documents);
+            hold(call, operation, run, &mut documents);
         } else {
-            run.jobs.retain(|_, job| !job.has_expired(scene));
+            run.jobs.retain(|_, job| !job.has_expired(call));
         }
         for (name, job) in &run.jobs {
             let is_current = run.status == Status::Running && run.phase == *name;
             // The template is rendered with the trigger's present value.
             let is_current = is_current && (job.is_in_flight() || desired.as_ref() == Some(&run.value));
             documents.push(match operation.phase(name).and_then(|phase| phase.run_job.as_ref()) {
-                Some(options) if is_current => job.document(scene, options, &operation.name, &run.value)?,
+                Some(options) if is_current => job.document(call, options, &operation.name, &run.value)?,
                 _ => job.placeholder(),
             });
         }
@@ -43,13 +43,13 @@ pub(crate) fn documents(scene: &Scene<'_>, state: &mut State) -> Result<Document
     Ok(documents)
 }
 
-fn hold(scene: &Scene<'_>, operation: &Operation, run: &mut Run, documents: &mut Documents) {
-    let picks = |phase: &Phase, document: &Document| phase.selectors().iter().any(|one| scene.matches(one, document));
+fn hold(call: &Call<'_>, operation: &Operation, run: &mut Run, documents: &mut Documents) {
+    let picks = |phase: &Phase, document: &Document| phase.selectors().iter().any(|one| call.matches(one, document));
     let held: Vec<_> = operation.phases.iter().filter(|phase| run.held.contains(&phase.name)).collect();
     let coming: Vec<_> = operation.after(&run.phase).collect();
     let count = documents.len();
     documents.retain(|document| {
-        let key = workload::key(scene, document);
+        let key = workload::key(call, document);
         !held.iter().any(|phase| phase.leave_out.is_some() && picks(phase, document))
             && !run.holds.values().any(|hold| hold.left_out.contains_key(&key))
     });
@@ -66,14 +66,14 @@ fn hold(scene: &Scene<'_>, operation: &Operation, run: &mut Run, documents: &mut
             let is_picked = phases.iter().any(|phase| phase.hold_at_zero.is_some() && picks(phase, document));
             is_picked && workload::is_scalable(document)
         };
-        let key = workload::key(scene, document);
+        let key = workload::key(call, document);
         let is_held = stops(&held) || run.holds.values().any(|hold| hold.at_zero.contains_key(&key));
         if is_held {
             run.replicas.entry(key).or_insert(workload::replicas(document));
-            scaled.push(stop(scene, document));
+            scaled.push(stop(call, document));
         } else if let Some(before) = run.replicas.get(&key).filter(|_| !workload::is_versioned(document)) {
             document["spec"]["replicas"] = document["spec"]["replicas"].as_u64().unwrap_or(*before).into();
-            scaled.push(matcher(scene, document));
+            scaled.push(matcher(call, document));
         } else if stops(&coming)
             && !workload::is_versioned(document)
             && let Some(annotations) = document.map_mut(&["metadata", "annotations"])
@@ -91,7 +91,7 @@ fn hold(scene: &Scene<'_>, operation: &Operation, run: &mut Run, documents: &mut
 }
 
 /// Scales a workload to zero in a way that destroys nothing, and returns kapp's matcher for it.
-fn stop(scene: &Scene<'_>, document: &mut Document) -> Value {
+fn stop(call: &Call<'_>, document: &mut Document) -> Value {
     document["spec"]["replicas"] = 0.into();
     if (document.kind() == "StatefulSet" || document["spec"][RETENTION].is_object())
         && let Some(policy) = document.map_mut(&["spec", RETENTION])
@@ -106,10 +106,10 @@ fn stop(scene: &Scene<'_>, document: &mut Document) -> Value {
         annotations.insert(HELD.into(), "".into());
         return json!({"hasAnnotationMatcher": {"keys": [HELD]}});
     }
-    matcher(scene, document)
+    matcher(call, document)
 }
 
-fn matcher(scene: &Scene<'_>, document: &Document) -> Value {
-    let live = scene.query_for(document);
+fn matcher(call: &Call<'_>, document: &Document) -> Value {
+    let live = call.query_for(document);
     json!({"kindNamespaceNameMatcher": {"kind": live.kind, "namespace": live.namespace, "name": live.name}})
 }

@@ -1,9 +1,9 @@
 //! Which registries a job's images are in.
 
-use super::Job;
-use crate::resolve::parse_reference;
+use super::Call;
+use crate::image::parse_reference;
 
-impl Job {
+impl Call {
     /// The registry of every image, if they all have the same one. Images that are pinned already count too.
     pub fn only_registry(&self) -> Option<String> {
         let mut registries = self.found.keys().filter_map(|image| {

@@ -1,17 +1,11 @@
 //! Keeping the credentials that a URL can hold out of messages.
 
 use percent_encoding::percent_decode_str;
-use pkgfn_redact::{Redactor, Values};
-use url::Url;
+
+use crate::{Redactor, Values};
 
 /// A shorter value in a query is a setting such as `ref=main`, and hiding it would garble other words.
 const SHORTEST_TOKEN: usize = 8;
-
-/// A URL without its user, password and query, any of which can be a secret.
-pub fn display_url(url: &Url) -> String {
-    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
-}
 
 /// Makes another program's or a server's text fit for a message. Every URL in it loses its user, password and query,
 /// and those of the `known` URLs are hidden wherever else they are repeated.
@@ -32,7 +26,7 @@ fn strip_url(word: &str) -> String {
 }
 
 /// What may be a credential in a URL, as it is written there and decoded.
-pub(crate) fn credentials_in(url: &str) -> Vec<String> {
+pub fn credentials_in(url: &str) -> Vec<String> {
     let (bare, query) = url.split_once('?').unwrap_or((url, ""));
     let authority = bare.split_once("://").and_then(|(_, rest)| rest.split('/').next());
     let login = authority.and_then(|authority| authority.rsplit_once('@')).map(|(login, _)| login);

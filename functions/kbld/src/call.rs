@@ -22,7 +22,7 @@ const MAX_ERRORS: usize = 50;
 const LONGEST_FIELD: usize = 400;
 
 /// A call whose input has been read and searched.
-pub struct Job {
+pub struct Call {
     request: TemplateRequest<Options>,
     input: Input,
     rules: Vec<SearchRule>,
@@ -39,7 +39,7 @@ struct Uses {
     count: usize,
 }
 
-impl Job {
+impl Call {
     pub fn new(request: TemplateRequest<Options>) -> Result<Self> {
         let exclusions = request.options.exclude.iter().map(|entry| entry.pattern()).collect::<Result<Vec<_>>>()?;
         let mut input = Input::read(&request)?;
@@ -103,7 +103,7 @@ impl Job {
             lock.and_then(|lock| tree.add_file(path, lock)).context("option `imgpkgLockOutput`")?;
         }
         if let Some(path) = &options.lock_output {
-            let lock = lock::config_lock(pinned, &self.input.config.search_rules());
+            let lock = crate::config::lock_file(pinned, &self.input.config.search_rules());
             tree.add_file(path, lock).context("option `lockOutput`")?;
         }
         rendered.tree = (options.imgpkg_lock_output.is_some() || options.lock_output.is_some()).then_some(tree);

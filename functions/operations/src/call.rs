@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::options::{Options, Selector};
 
-pub(crate) struct Scene<'a> {
+pub(crate) struct Call<'a> {
     pub options: &'a Options,
     pub context: &'a Context,
     pub target: &'a Target,
@@ -18,7 +18,7 @@ pub(crate) struct Scene<'a> {
     pub now: Timestamp,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Call<'a> {
     pub fn new(request: &'a DeployRequest<Options>) -> Result<Self> {
         let rendered = request.documents()?.into_iter().flat_map(Document::into_items).collect();
         let now = Timestamp::from_second(Timestamp::now().as_second())?;
@@ -48,7 +48,7 @@ impl<'a> Scene<'a> {
             .suggest(name, others.map(Document::name)))
     }
 
-    /// Like [`Scene::select`], for a selector that must not pick several.
+    /// Like [`Call::select`], for a selector that must not pick several.
     pub fn select_one(&self, selector: &Selector) -> Result<Option<&Document>> {
         match self.select(selector)?.as_slice() {
             [first, _, ..] => Err(Error::new(format!("the templates render more than one {}", describe(first)))
