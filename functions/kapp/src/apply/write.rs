@@ -200,7 +200,7 @@ impl Applier {
                     return Err(Error(conflict).into());
                 }
                 let strategy = UpdateStrategy::of(&update, self.call.settings.update_strategy)?;
-                Ok(NextWrite::Update { live, update: Arc::new(update), strategy })
+                Ok(NextWrite::Update { live, update: update.into(), strategy })
             }
         }
     }

@@ -20,8 +20,8 @@ pub enum Comparison {
     Deferred,
     /// `before` is what `update` was compared with. With `needs_dry_run`, only the server can tell if they differ.
     Differs {
-        update: Object,
-        before: Object,
+        update: Box<Object>,
+        before: Box<Object>,
         needs_dry_run: bool,
     },
 }
@@ -69,7 +69,7 @@ fn compare_unmasked(config: &Config, settings: &Settings, applied: &Object, live
     Ok(if as_deployed && same(&before.body(), &after.body()) {
         Comparison::Same
     } else {
-        Comparison::Differs { update, before, needs_dry_run: false }
+        Comparison::Differs { update: update.into(), before: before.into(), needs_dry_run: false }
     })
 }
 
@@ -97,7 +97,7 @@ fn compare_overlooked(
         // The server may only have put the value in its own form, and a wrong guess would recreate it in every deploy.
         (true, true) => Comparison::Same,
         (false, _) if recreates || restarts => Comparison::Deferred,
-        _ => Comparison::Differs { update, before: live.object.clone(), needs_dry_run: true },
+        _ => Comparison::Differs { update: update.into(), before: live.object.clone().into(), needs_dry_run: true },
     })
 }
 

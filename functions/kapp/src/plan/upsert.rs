@@ -89,9 +89,13 @@ fn decide(call: &Call, config: &Config, wanted: Wanted, live: Option<Arc<Live>>)
         Comparison::Differs { mut update, mut before, needs_dry_run } => {
             call.memory.hold(&mut update)?;
             call.memory.hold(&mut before)?;
-            let update = Arc::new(update);
+            let update = Arc::new(*update);
             let strategy = UpdateStrategy::of(&update, call.settings.update_strategy)?;
-            Change { before: Some(before), needs_dry_run, ..change(Action::Update { applied, live, update, strategy }) }
+            Change {
+                before: Some(*before),
+                needs_dry_run,
+                ..change(Action::Update { applied, live, update, strategy })
+            }
         }
     }))
 }

@@ -73,7 +73,7 @@ pub fn resolve(
             if let Comparison::Differs { before, .. } = comparison {
                 existing.remove(&latest.live.id.key());
                 family.use_version(number.saturating_add(1));
-                let mut previous = as_manifest(before, &candidate);
+                let mut previous = as_manifest(*before, &candidate);
                 call.memory.hold(&mut previous)?;
                 (family.latest, family.previous, settled) = (None, Some(previous), false);
             }
