@@ -5,7 +5,7 @@ use std::{env, error::Error, fs};
 
 use walkdir::{DirEntry, WalkDir};
 
-const SOURCES: [&str; 14] = [
+const SOURCES: [&str; 15] = [
     "Cargo.lock",
     "Cargo.toml",
     "LICENSE",
@@ -19,6 +19,7 @@ const SOURCES: [&str; 14] = [
     "sdk/python/src/pkgfn_sdk",
     "sdk/rust/Cargo.toml",
     "sdk/rust/src",
+    "sdk/wire",
     "sdk/yaml",
 ];
 

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 
 use pkgfn_fixture::{Folder, FunctionServer, binary, search_path, wait_until, workspace_root};
-use pkgfn_sdk::{Documents, Function, Listen, ServerFlags};
+use pkgfn_sdk::{Documents, Function};
+use pkgfn_wire::{Listen, ServerFlags};
 use tokio::sync::oneshot;
 
 /// `pkgfn` in a folder, with a cache of its own and none of the user's credentials.
@@ -83,7 +84,7 @@ impl Served {
         let thread = std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
             runtime
-                .spawn(async move { pkgfn_sdk::serve_until(function, &flags, std::future::pending()).await.unwrap() });
+                .spawn(async move { pkgfn_wire::serve_until(function, &flags, std::future::pending()).await.unwrap() });
             runtime.block_on(stopped).ok();
         });
         wait_until("the socket", || socket.exists());

@@ -5,11 +5,10 @@
 
 mod links;
 
+use pkgfn_inputs::{ValuesSource, all_values};
 use pkgfn_sandbox::{Policy, Sandbox};
 use pkgfn_sdk::tree::clean_path;
-use pkgfn_sdk::{
-    Error, Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, ValuesSource, capability,
-};
+use pkgfn_sdk::{Error, Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, capability};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -70,7 +69,7 @@ impl Render for Cue {
         if inputs.is_empty() {
             inputs.push(".".into());
         }
-        let values = request.all_values(&options.values_from)?;
+        let values = all_values(&request, &options.values_from)?;
 
         let tree = links::copy_linked_folders(tree, &inputs).context("option `paths`")?;
         let mut sandbox = Sandbox::new(self.policy, context, &tree).await?;

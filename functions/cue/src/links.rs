@@ -1,8 +1,10 @@
 //! cue's `./...` passes over linked folders in silence, so their packages would be pruned.
 
 use bytesize::ByteSize;
-use pkgfn_sdk::tree::{Entry, clean_path, is_within};
+use pkgfn_inputs::{files_under, is_within};
+use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result, Tree};
+use pkgfn_wire::TreeExt;
 
 /// A few links can make many copies of a large file.
 const MOST_COPIED_BYTES: u64 = 256 << 20;
@@ -18,7 +20,7 @@ pub fn copy_linked_folders(tree: &Tree, inputs: &[String]) -> Result<Tree> {
         let is_unmatched =
             |path: &str| path[folder.len()..].split('/').any(|name| name == "cue.mod" || name.starts_with(['.', '_']));
         let is_read = |target: &str| is_within(target, &folder) && !is_unmatched(target) && tree.get(target).is_some();
-        for (path, content) in tree.files(&folder, |link, target| is_unmatched(link) || is_read(target))? {
+        for (path, content) in files_under(tree, &folder, |link, target| is_unmatched(link) || is_read(target))? {
             let path = clean_path(&format!("{shown}/{}", &path[folder.len()..]))?;
             if tree.get(&path).is_some() {
                 continue;

@@ -3,10 +3,11 @@
 //! A request's files and values are written into a [`Sandbox`], and its options become helm's flags. What helm prints
 //! is the step's documents.
 
+use pkgfn_inputs::{KubernetesApis, ValuesSource, Version, all_values};
 use pkgfn_sandbox::{Policy, Sandbox};
-use pkgfn_sdk::options::{KubernetesApis, Version};
 use pkgfn_sdk::tree::clean_path;
-use pkgfn_sdk::{Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, ValuesSource, capability};
+use pkgfn_sdk::{Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, capability};
+use pkgfn_wire::TreeExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -58,7 +59,7 @@ impl Render for Helm {
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let TemplateRequest { options, context, tree, .. } = &request;
         let (chart, _) = tree.find(or(&options.path, ".")).context("option `path`")?;
-        let values = request.all_values(&options.values_from)?;
+        let values = all_values(&request, &options.values_from)?;
         let reads_previous = options.values_from.iter().any(|source| source.path.as_deref() == Some("-"));
         if !reads_previous && request.yaml.as_ref().is_some_and(|yaml| !yaml.is_empty()) {
             context.report.warn("the chart's documents replace those of the previous step");

@@ -53,7 +53,7 @@ impl Call {
             target.record_namespace.clone_from(&target.default_namespace);
         }
         let output = Arc::new(Output::new(context.report.clone(), dry_run));
-        let memory = Arc::new(Memory::new(context.clone()));
+        let memory = Arc::new(Memory::for_this_call());
         let api = Api::new(connection.client, &settings, output.clone(), memory.clone());
         let deadline = Instant::from_std(context.deadline);
         let deadline = deadline - WIND_DOWN.min(deadline.duration_since(Instant::now()) / 4);

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pkgfn_sdk::{Context, Reservation};
+use pkgfn_memory::{Account, Reservation};
 
 use crate::error::{Result, error};
 use crate::object::Object;
@@ -18,15 +18,16 @@ const UNPACKED_BYTES: usize = 32 << 20;
 const WORKING_COPIES: usize = 8;
 
 pub struct Memory {
-    context: Context,
+    /// The call's, since objects are also read on tasks of their own.
+    account: Option<Account>,
     held: AtomicUsize,
     /// The size of the largest object before it was packed.
     largest: AtomicUsize,
 }
 
 impl Memory {
-    pub fn new(context: Context) -> Self {
-        Self { context, held: AtomicUsize::new(0), largest: AtomicUsize::new(0) }
+    pub fn for_this_call() -> Self {
+        Self { account: Account::current(), held: AtomicUsize::new(0), largest: AtomicUsize::new(0) }
     }
 
     /// For each object that is kept beyond the work on it, and again after a change to its body.
@@ -56,10 +57,18 @@ impl Memory {
     }
 
     pub async fn reserve(&self, bytes: usize) -> Result<Reservation> {
-        self.context.reserve(bytes).await.map_err(|cause| error!("{cause}"))
+        let mut room = self.empty();
+        room.add(bytes).await.map_err(|cause| error!("{cause}"))?;
+        Ok(room)
     }
 
     pub fn reserve_blocking(&self, bytes: usize) -> Result<Reservation> {
-        self.context.reserve_blocking(bytes).map_err(|cause| error!("{cause}"))
+        let mut room = self.empty();
+        room.add_blocking(bytes).map_err(|cause| error!("{cause}"))?;
+        Ok(room)
+    }
+
+    fn empty(&self) -> Reservation {
+        self.account.as_ref().map_or_else(Reservation::current, Reservation::of)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use md5::{Digest, Md5};
-use pkgfn_sdk::Reservation;
+use pkgfn_memory::Reservation;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

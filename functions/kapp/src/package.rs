@@ -5,7 +5,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pkgfn_sdk::{Document, Reservation};
+use pkgfn_memory::Reservation;
+use pkgfn_sdk::Document;
 use serde_json::{Number, Value};
 
 use crate::call::Call;
@@ -120,7 +121,7 @@ fn item_as_text(item: Value) -> Value {
 /// Undoes [`item_as_text`], and adds the room that this takes to `room`.
 fn restore_item(item: &mut Value, room: &mut Reservation) -> Result<()> {
     if let Some(json) = text(item).strip_prefix(ITEM_MARK) {
-        room.add_blocking(pkgfn_sdk::parsed_size(json.as_bytes())).map_err(|cause| error!("{cause}"))?;
+        room.add_blocking(pkgfn_memory::parsed_size(json.as_bytes())).map_err(|cause| error!("{cause}"))?;
         *item = serde_json::from_str(json).map_err(|cause| error!("an element of `items`: {cause}"))?;
     }
     Ok(())

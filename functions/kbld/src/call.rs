@@ -85,7 +85,7 @@ impl Call {
         let TemplateRequest { options, context, mut tree, .. } = self.request;
         // Each use gets a copy of its replacement, in the resource, its annotation and the output.
         let copies = |(image, uses): (&String, &Uses)| 6 * uses.count * json!(pinned[image]).to_string().len();
-        context.reserve_blocking(self.found.iter().map(copies).sum())?.keep();
+        pkgfn_memory::keep(self.found.iter().map(copies).sum())?;
         let documents = self.input.resources.into_iter().map_while(|Resource { mut document, .. }| {
             context.cancellation.check().ok()?;
             let mut replace = Replace { pinned, used: Vec::new() };

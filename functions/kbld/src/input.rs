@@ -1,8 +1,10 @@
 //! Reading a call's files into resources and configuration.
 
 use bytesize::ByteSize;
-use pkgfn_sdk::tree::{Entry, clean_path, is_within};
+use pkgfn_inputs::{files_under, is_within};
+use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Bytes, Document, Documents, Error, Result, ResultExt, TemplateRequest, Tree};
+use pkgfn_wire::TreeExt;
 use serde_json::{Map, Value};
 
 use crate::config::Config;
@@ -42,14 +44,14 @@ impl Input {
         let mut input = Self::default();
         for path in paths {
             if path == "-" {
-                let previous = request.stdin()?;
+                let previous = pkgfn_inputs::stdin(request)?;
                 input.charge(PREVIOUS, previous.len() as u64)?;
                 input.add_file(PREVIOUS, previous)?;
                 continue;
             }
             let files = match tree.find(path)? {
                 (folder, Entry::Directory) => {
-                    let files = tree.files(&folder, passes_over)?.into_iter();
+                    let files = files_under(tree, &folder, passes_over)?.into_iter();
                     let is_manifest = |name: &String| EXTENSIONS.iter().any(|extension| name.ends_with(extension));
                     files.map(|(name, _)| name).filter(is_manifest).collect()
                 }

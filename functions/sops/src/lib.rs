@@ -14,9 +14,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytesize::ByteSize;
 use futures::{StreamExt, stream};
 use keys::{KeySource, Keys};
+use pkgfn_inputs::is_within;
 use pkgfn_sandbox::{Policy, Sandbox};
-use pkgfn_sdk::tree::{Entry, clean_path, is_within};
+use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Bytes, Error, Function, Info, Render, Rendered, Result, TemplateRequest, Tree};
+use pkgfn_wire::TreeExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

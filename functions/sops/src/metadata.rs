@@ -4,6 +4,7 @@
 //! use the identity of the machine that it runs on, and for Vault it would call whatever address the file gives.
 
 use pkgfn_sdk::{Documents, Error, Result};
+use pkgfn_wire::yaml_error;
 use serde_json::Value;
 
 const SERVICES: [&str; 5] = ["kms", "gcp_kms", "hckms", "azure_kv", "hc_vault"];
@@ -12,7 +13,7 @@ const UNUSED: &str = "unused_";
 
 /// The file with its key services hidden. It is edited as text, since comments are part of what is encrypted.
 pub fn without_key_services(file: &str, bytes: &[u8]) -> Result<String> {
-    let text = pkgfn_yaml::decode(bytes).map_err(|error| Error::yaml(file, error))?;
+    let text = pkgfn_yaml::decode(bytes).map_err(|error| yaml_error(file, error))?;
     let (mut edited, mut in_metadata) = (String::new(), false);
     for line in text.split_inclusive('\n') {
         if !line.starts_with([' ', '#', '\r', '\n']) {

@@ -4,6 +4,7 @@
 use globset::{GlobBuilder, GlobSet};
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result, ResultExt, Tree};
+use pkgfn_wire::TreeExt;
 
 use crate::options::Options;
 use crate::pack::Contents;

@@ -2,7 +2,8 @@
 
 mod sources;
 
-use pkgfn_sdk::{Error, Inline, Result};
+use pkgfn_inputs::Inline;
+use pkgfn_sdk::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

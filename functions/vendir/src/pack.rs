@@ -15,6 +15,7 @@ use encoding_rs::{Encoding, UTF_8};
 use flate2::{Crc, CrcWriter};
 use pkgfn_sdk::tree::{Content, Entry};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree};
+use pkgfn_wire::{ContentExt, TreeExt};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 

@@ -1,7 +1,9 @@
 //! Gathers a step's files in the order, and under the names, that ytt gives them under kapp-controller.
 
-use pkgfn_sdk::tree::{Content, Entry, clean_path, is_within};
+use pkgfn_inputs::{all_values, files_under, is_within};
+use pkgfn_sdk::tree::{Content, Entry, clean_path};
 use pkgfn_sdk::{Error, Result, ResultExt, TemplateRequest, Tree};
+use pkgfn_wire::TreeExt;
 use pkgfn_ytt_engine::{File, Job, Limits, OutputKind};
 
 use crate::options::{Inspect, Options};
@@ -17,7 +19,7 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     let reach = OutputScope { folders: &folders, marks: &options.file_marks };
     for path in paths {
         match path.as_str() {
-            STDIN => inputs.add("stdin.yml", &request.stdin()?.clone().into()),
+            STDIN => inputs.add("stdin.yml", &pkgfn_inputs::stdin(request)?.clone().into()),
             _ => inputs.add_path(&request.tree, path, &reach),
         }
         .context("option `paths`")?;
@@ -26,7 +28,7 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
         inputs.add_path(&inline.tree(&request.context).context("option `inline`")?, ".", &reach)?;
     }
 
-    let values = request.all_values(&options.values_from)?;
+    let values = all_values(request, &options.values_from)?;
     Ok(Job {
         files: inputs.files,
         values: values.into_iter().map(|file| File::new(file.name, file.data)).collect(),
@@ -95,7 +97,7 @@ impl Inputs {
             (name, None) => reach.excludes(name),
             (name, Some(_)) => (!is_library(name) || is_within(link, target)) && reach.outputs(target),
         };
-        let files = tree.files(&folder, passes_over)?;
+        let files = files_under(tree, &folder, passes_over)?;
         files.into_iter().try_for_each(|(path, content)| self.add(name_in(&path, &folder), content))
     }
 

@@ -1,6 +1,6 @@
 //! The step's options.
 
-use pkgfn_sdk::{Inline, ValuesSource};
+use pkgfn_inputs::{Inline, ValuesSource};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use pkgfn_sdk::client::Description;
-use pkgfn_sdk::{Error, Function, Result, ResultExt, program};
+use pkgfn_sandbox::program;
+use pkgfn_sdk::{Error, Function, Result, ResultExt};
+use pkgfn_wire::{Description, Handler};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -38,7 +39,7 @@ impl Described {
 
     /// Describes an embedded function.
     pub fn of(function: &Function) -> Result<Self> {
-        Ok(serde_json::from_value(Description::new(function.describe())?.to_json())?)
+        Ok(serde_json::from_value(Description::new(Handler::from(function.clone()).describe())?.to_json())?)
     }
 
     /// Runs a server with `--describe`.

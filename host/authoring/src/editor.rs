@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pkgfn_planner::kapp_controller::fields::FIELDS;
 use pkgfn_planner::schema::{AppSpec, FunctionStep, InstallSpec, Manifest, PackageFunctionSpec, PackageSpec};
 use pkgfn_sdk::Stage;
-use pkgfn_sdk::options::derive_schema;
+use pkgfn_wire::derive_schema;
 use serde_json::{Map, Value, json};
 
 const STAGES: [Stage; 3] = [Stage::Fetch, Stage::Template, Stage::Deploy];

@@ -10,6 +10,7 @@ use layout::Layout;
 use pkgfn_planner::compile::{decompile, specs};
 use pkgfn_planner::kapp_controller::fields::FIELDS;
 use pkgfn_sdk::{Error, Result, Stage};
+use pkgfn_wire::yaml_error;
 use serde_json::{Value, json};
 
 /// kctrl writes these again at each `init` and `release`, and all that is in the folder.
@@ -46,7 +47,7 @@ pub fn migrate(path: &Path, content: &[u8]) -> Result<Migration> {
     let name = path.display();
     let whole = str::from_utf8(content).map_err(|_| Error::new("the file is not UTF-8").at(&name, 0))?;
     let text = &*encoding_rs::UTF_8.decode(content).0;
-    let mut documents = maps(text).map_err(|error| Error::yaml(&name, error))?;
+    let mut documents = maps(text).map_err(|error| yaml_error(&name, error))?;
     let has_specs = documents.iter().any(|document| !specs(document).is_empty());
     let mut migration = Migration { text: whole.into(), steps: 0, has_specs, notes: Vec::new() };
 

@@ -15,6 +15,7 @@ use image::Recipe;
 use pkgfn_oci::{Client, HttpClient, Keychain, Network, Reference, Repository};
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, Documents, Error, Result, ResultExt, Tree};
+use pkgfn_wire::TreeExt;
 use serde_json::{Value, json};
 
 use crate::{Described, replace_file};

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use pkgfn_sdk::client::socket_path;
 use pkgfn_sdk::{Error, Result, ResultExt};
+use pkgfn_wire::socket_path;
 
 use crate::print::output::{Output, Stream};
 use crate::request::invocation::{Invocation, SIDECAR_SOCKET};

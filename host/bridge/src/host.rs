@@ -33,7 +33,7 @@ pub async fn serve(
 ) -> Result<()> {
     let bridge = Arc::new(bridge);
     let listener =
-        pkgfn_sdk::bind_socket(socket).await.with_context(|| format!("listening on {}", socket.display()))?;
+        pkgfn_wire::bind_socket(socket).await.with_context(|| format!("listening on {}", socket.display()))?;
     let (mut background, mut commands) = (JoinSet::new(), JoinSet::new());
     if let Some(address) = metrics_address {
         let listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;

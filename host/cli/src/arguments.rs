@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use pkgfn_connect::Security;
 use pkgfn_runner::LocalDirectory;
-use pkgfn_sdk::{TlsDir, client::Security};
+use pkgfn_wire::TlsDir;
 
 /// Carvel packages, run by gRPC functions.
 #[derive(Parser)]

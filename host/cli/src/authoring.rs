@@ -7,6 +7,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 use pkgfn_authoring::{Described, InitOptions, ReleaseOptions};
 use pkgfn_sdk::{Error, Function, Result};
+use pkgfn_wire::Handler;
 
 use crate::arguments::Arguments;
 use crate::terminal::{self, Terminal};
@@ -57,8 +58,8 @@ pub fn docs(arguments: &DocsArguments) -> Result<()> {
 }
 
 pub fn schema(arguments: &SchemaArguments) -> Result<()> {
-    let built_in = |function: &Function| (function.name().to_owned(), function.schema().as_json().clone());
-    let mut functions: BTreeMap<_, _> = builtins::all().iter().map(built_in).collect();
+    let built_in = |function: Handler| (function.name().to_owned(), function.schema().as_json().clone());
+    let mut functions: BTreeMap<_, _> = builtins::all().into_iter().map(Handler::from).map(built_in).collect();
     for function in inputs::read_manifests(&arguments.files)?.functions {
         let schema = function.manifest.spec.options_schema.and_then(|schema| schema.open_api_v3);
         functions.insert(function.manifest.metadata.name, schema.unwrap_or_else(|| serde_json::json!({})));

@@ -32,7 +32,7 @@ pub fn stand_in(tool: Tool) -> ExitCode {
     let result = Invocation::of_process(tool).and_then(|invocation| match pkgfn_bridge::host_socket()? {
         Some(socket) => pkgfn_bridge::forward(&socket, &invocation, &output),
         None => {
-            pkgfn_sdk::allow_huge_pages(true);
+            pkgfn_wire::allow_huge_pages(true);
             crate::run_until_interrupted(async { embedded(tool, &invocation)?.run(&invocation, &output).await })
         }
     });

@@ -8,8 +8,8 @@ use pkgfn_planner::compile::{self, Schemas};
 use pkgfn_planner::images::ImagesLock;
 use pkgfn_planner::{Origin, Step};
 use pkgfn_runner::{Directory, LocalDirectory};
-use pkgfn_sdk::options::Schema;
 use pkgfn_sdk::{Error, Result, ResultExt};
+use pkgfn_wire::{Schema, yaml_error};
 
 use crate::arguments::ServerArguments;
 use crate::terminal::{self, Terminal};
@@ -47,7 +47,7 @@ fn read(paths: &[PathBuf]) -> Result<Vec<Origin>> {
         for file in inputs::files_under(path)? {
             let name = inputs::name_of(&file);
             let parsed = pkgfn_yaml::json::parse_located(&inputs::read(&file)?);
-            let parsed = parsed.map_err(|error| Error::yaml(&name, error))?;
+            let parsed = parsed.map_err(|error| yaml_error(&name, error))?;
             documents.extend(parsed.into_iter().map(|document| Origin::new(&name, document)));
         }
     }
@@ -80,7 +80,7 @@ async fn schemas(arguments: &CompileArguments, documents: &[Origin], steps: &[St
                 Err(error) => errors.push(error.context(step)),
             }
         } else if !schemas.contains_key(&name) && !is_declared(&name) {
-            let close = pkgfn_sdk::did_you_mean(&name, at_hand.iter().map(String::as_str));
+            let close = pkgfn_wire::did_you_mean(&name, at_hand.iter().map(String::as_str));
             let help = close.map_or("pass its PackageFunction with -f".into(), |it| format!("did you mean `{it}`?"));
             Terminal::new().note(&format!(
                 "warning: {step}: the function is not known here, so its options are not checked; {help}"

@@ -42,7 +42,7 @@ pub async fn run(arguments: ControllerArguments) -> Result<()> {
     } else {
         Pool::new(Trust::Local).connect(&inputs::kubeconfig(kubeconfig.as_deref(), None)?.0).await?.client
     };
-    let stop = pkgfn_sdk::stop_signal()?;
+    let stop = pkgfn_wire::stop_signal()?;
     controller::run(client, Settings { namespace, certificate_lifetime, idle_time }, Box::pin(stop)).await
 }
 

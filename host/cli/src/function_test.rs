@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use console::style;
 use pkgfn_conformance::{Case, Server};
-use pkgfn_sdk::client::Security;
-use pkgfn_sdk::{Error, Result, TlsDir};
+use pkgfn_connect::Security;
+use pkgfn_sdk::{Error, Result};
+use pkgfn_wire::TlsDir;
 
 use crate::report::printable;
 use crate::{inputs, terminal};

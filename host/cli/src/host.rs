@@ -13,7 +13,8 @@ use pkgfn_controller::{ClusterDirectory, DirectoryOptions};
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_planner::Step;
 use pkgfn_runner::{Directory, Handle, LocalDirectory};
-use pkgfn_sdk::{Error, Listen, Result, ResultExt, Stage};
+use pkgfn_sdk::{Error, Result, ResultExt, Stage};
+use pkgfn_wire::Listen;
 
 use crate::arguments::{ServerArguments, duration};
 use crate::{builtins, inputs};
@@ -59,8 +60,8 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
         return Err(Error::new("the host listens only on a socket").help("pass --listen unix:PATH"));
     };
     tracing_subscriber::fmt().with_max_level(arguments.log).with_target(false).with_writer(std::io::stderr).init();
-    pkgfn_sdk::share_process(arguments.memory_limit_mib);
-    let stop = pkgfn_sdk::stop_signal()?;
+    pkgfn_wire::share_process(arguments.memory_limit_mib);
+    let stop = pkgfn_wire::stop_signal()?;
     pkgfn_sandbox::PrivateFolder::sweep();
     let credentials = match &arguments.kubeconfig {
         Some(path) => Credentials::Given(inputs::kubeconfig(Some(path), None)?.0),

@@ -87,7 +87,7 @@ fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 /// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
 async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let stop = pkgfn_sdk::stop_signal()?;
+    let stop = pkgfn_wire::stop_signal()?;
     tokio::select! {
         result = work => result,
         () = stop => Err(Error::new("interrupted")),

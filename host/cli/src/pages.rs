@@ -16,6 +16,6 @@ pub fn choose() {
     let mut words = start[..length].split(|&byte| byte == 0).map(OsStr::from_bytes);
     let is_bridge = words.next().and_then(Tool::of_program).is_some();
     if is_bridge || words.next().is_some_and(|command| command == "host" || command == "controller") {
-        pkgfn_sdk::allow_huge_pages(false);
+        pkgfn_wire::allow_huge_pages(false);
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use pkgfn_planner::{Origin, reference_from_json};
-use pkgfn_sdk::client::{Description, Method};
-use pkgfn_sdk::options::{Schema, derive_schema};
 use pkgfn_sdk::proto::{Call, Deployment, TreeChunk, TreeEntry, ValuesChunk, deployment::Position, tree_entry::Kind};
 use pkgfn_sdk::{App, Bytes, ClusterAccess, Documents, Error, Result, Stage, Target, capability};
+use pkgfn_wire::{Description, Method, Schema, derive_schema, yaml_error};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -57,7 +56,7 @@ pub(crate) const PADDING_FOLDER: &str = "pkgfn-conformance/";
 impl Case {
     /// Reads the text of a case's file.
     pub fn parse(file: &str, text: &[u8]) -> Result<Self> {
-        let documents = pkgfn_yaml::json::parse_located(text).map_err(|error| Error::yaml(file, error))?;
+        let documents = pkgfn_yaml::json::parse_located(text).map_err(|error| yaml_error(file, error))?;
         let Ok([document]) = <[_; 1]>::try_from(documents) else {
             return Err(Error::new("a case is one YAML document").at(file, 0));
         };

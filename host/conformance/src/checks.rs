@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
-use pkgfn_sdk::client::{Client, Description, select};
 use pkgfn_sdk::proto::{End, Observation};
 use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, capability};
+use pkgfn_wire::{CHECK_CAPABILITY, Client, Description, select};
 use serde_json::{Value, json};
 use tonic::{Code, transport::Channel};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
@@ -33,7 +33,7 @@ fn require(holds: bool, otherwise: &str) -> Result<()> {
 
 impl Suite {
     pub async fn new(channel: Channel, place: &str, cases: Vec<Case>, cluster: Option<ClusterAccess>) -> Result<Self> {
-        let client = Client::over(channel.clone(), place);
+        let client = pkgfn_connect::over(channel.clone(), place);
         let function = client.describe().await?;
         let base = cases.iter().find(|case| case.must_succeed()).cloned().unwrap_or_default();
         Ok(Self { channel, client, function, cluster, cases, base })
@@ -117,7 +117,7 @@ impl Suite {
             };
             let said = format!("{problems:?} {:?}", answer.logs);
             require(!said.contains(PLANTED), "the error quotes a value, which may be a password").context(what)?;
-            if let (true, Ok(options)) = (self.function.can(capability::CHECK), serde_json::from_str(&options)) {
+            if let (true, Ok(options)) = (self.function.can(CHECK_CAPABILITY), serde_json::from_str(&options)) {
                 require(self.client.check(&options).await.is_err(), "Check accepts it").context(what)?;
             }
         }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, future};
-use pkgfn_sdk::client::Method;
 use pkgfn_sdk::proto::{self, tree_entry::Kind, *};
 use pkgfn_sdk::{Bytes, Error, Result};
+use pkgfn_wire::Method;
 use tonic::{Request, Status, transport::Channel};
 
 /// A part of a request, for any stage. Each stage leaves out those that it does not carry.

@@ -9,8 +9,9 @@ mod process;
 
 pub use case::Case;
 use checks::Suite;
-use pkgfn_sdk::client::{Security, channel_endpoint, socket_path};
+use pkgfn_connect::{Security, channel_endpoint};
 use pkgfn_sdk::{ClusterAccess, Result};
+use pkgfn_wire::socket_path;
 use process::Process;
 
 /// The server under test.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pkgfn_sdk::options::Schema;
 use pkgfn_sdk::{Error, Result, Stage};
+use pkgfn_wire::Schema;
 use serde_json::{Value, json};
 
 use crate::kapp_controller::{carrier, plain};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pkgfn_sdk::{Error, Result, Stage, Tree};
+use pkgfn_wire::yaml_error;
 use serde_json::{Value, json};
 
 use crate::step::{FunctionRef, Step};
@@ -19,7 +20,7 @@ pub struct ImagesLock(Value);
 impl ImagesLock {
     /// Reads a lock. An empty file is an empty lock.
     pub fn parse(name: &str, text: &[u8]) -> Result<Self> {
-        let mut documents = pkgfn_yaml::json::parse_all(text).map_err(|error| Error::yaml(name, error))?;
+        let mut documents = pkgfn_yaml::json::parse_all(text).map_err(|error| yaml_error(name, error))?;
         let empty = || json!({"apiVersion": "imgpkg.carvel.dev/v1alpha1", "kind": "ImagesLock"});
         let lock = documents.pop().unwrap_or_else(empty);
         if !documents.is_empty()

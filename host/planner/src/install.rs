@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use pkgfn_sdk::client::Description;
 use pkgfn_sdk::proto::{Reference, reference::Kind};
 use pkgfn_sdk::{Error, Result, Stage, ValuesFile, capability};
+use pkgfn_wire::Description;
 use serde_json::{Map, Value, json};
 
 use crate::kapp_controller::plain;

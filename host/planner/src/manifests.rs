@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pkgfn_sdk::{Error, Result};
+use pkgfn_wire::yaml_error;
 
 use crate::declared::Declared;
 use crate::origin::{Origin, Read};
@@ -34,7 +35,7 @@ pub struct Manifests {
 impl Manifests {
     /// Adds the documents of one file, YAML or JSON, and reports all that is wrong with them.
     pub fn add_file(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        let documents = pkgfn_yaml::json::parse_located(content).map_err(|error| Error::yaml(name, error))?;
+        let documents = pkgfn_yaml::json::parse_located(content).map_err(|error| yaml_error(name, error))?;
         Error::check(documents.into_iter().filter_map(|document| self.add(Origin::new(name, document)).err()))
     }
 
@@ -118,7 +119,7 @@ impl Manifests {
     /// An error at the first document that was passed over, and that comes close to a kind that `counts`.
     fn misspelt(&self, counts: fn(&str) -> bool, message: &str) -> Option<Error> {
         self.others.iter().find_map(|origin| {
-            let kind = pkgfn_sdk::did_you_mean(origin.value()["kind"].as_str()?, KINDS.map(|(kind, _)| kind))?;
+            let kind = pkgfn_wire::did_you_mean(origin.value()["kind"].as_str()?, KINDS.map(|(kind, _)| kind))?;
             let (_, versions) = KINDS.iter().find(|(known, _)| *known == kind && counts(kind))?;
             let error = Error::new(message).help(format_args!("did you mean `{kind}` of `{}`?", versions[0]));
             Some(origin.join("/kind").place(error))

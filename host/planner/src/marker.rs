@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use pkgfn_sdk::proto::reference::Kind;
 use pkgfn_sdk::{Error, Result, Stage};
+use pkgfn_wire::yaml_error;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -48,7 +49,7 @@ struct Stored {
 impl Marker {
     /// Reads a marker's file.
     pub fn parse(text: &[u8]) -> Result<Self> {
-        let documents = pkgfn_yaml::json::parse_located(text).map_err(|error| Error::yaml(FILE, error))?;
+        let documents = pkgfn_yaml::json::parse_located(text).map_err(|error| yaml_error(FILE, error))?;
         let Ok([document]) = <[_; 1]>::try_from(documents) else {
             return Err(Error::new("a marker is exactly one document").at(FILE, 0));
         };

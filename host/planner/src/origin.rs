@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use pkgfn_sdk::options::{Options, Schema, derive_schema};
-use pkgfn_sdk::{Error, Result};
+use pkgfn_sdk::{Error, Options, Result};
+use pkgfn_wire::{Schema, derive_schema};
 use pkgfn_yaml::json::Located;
 use serde_json::Value;
 

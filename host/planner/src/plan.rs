@@ -6,8 +6,8 @@ pub(crate) mod step;
 
 use std::collections::BTreeMap;
 
-use pkgfn_sdk::client::Description;
 use pkgfn_sdk::{Error, Result, Stage, ValuesFile, capability};
+use pkgfn_wire::Description;
 use step::PlannedStep;
 
 use crate::app::App;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use pkgfn_sdk::client::Description;
 use pkgfn_sdk::{Stage, ValuesFile};
+use pkgfn_wire::Description;
 use serde_json::Value;
 
 use crate::origin::Origin;

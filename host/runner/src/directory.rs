@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use pkgfn_planner::Step;
-use pkgfn_sdk::client::{Client, Description};
-use pkgfn_sdk::{Result, capability};
+use pkgfn_sdk::Result;
+use pkgfn_wire::{CHECK_CAPABILITY, Client, Description};
 use serde_json::Value;
 
 /// A function that can be called, and what it said about itself.
@@ -27,7 +27,7 @@ impl Handle {
 
     /// Has the function check a step's options, if it does more of that than its schema.
     pub async fn check(&self, step: &Step, options: &Value) -> Result<()> {
-        match self.description.can(capability::CHECK) {
+        match self.description.can(CHECK_CAPABILITY) {
             true => self.client.check(options).await.map_err(|error| step.origin.place(error)),
             false => Ok(()),
         }

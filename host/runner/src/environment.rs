@@ -126,7 +126,7 @@ impl Environment {
         match (&self.observed, &self.destination) {
             (Some(objects), _) => {
                 let namespace = app.default_namespace.as_ref().unwrap_or(&app.metadata.namespace);
-                Ok(pkgfn_sdk::client::select(objects, query, namespace))
+                Ok(pkgfn_wire::select(objects, query, namespace))
             }
             (None, Some(Destination { cluster, target })) => cluster.observe(query, &target.default_namespace).await,
             (None, None) => {

@@ -12,8 +12,8 @@ mod values;
 pub use deploy::{Action, Turn, Waiting};
 use futures::future::BoxFuture;
 use pkgfn_planner::{App, Plan, Step};
-use pkgfn_sdk::client::{Host, Input, Method};
 use pkgfn_sdk::{Bytes, Deployed, Error, Event, Query, Result, Stage};
+use pkgfn_wire::{Host, Input, Method};
 use ready::ReadyStep;
 use secrets::Secrets;
 use serde_json::Value;
@@ -116,7 +116,7 @@ impl<'a> StepHost<'a> {
         {
             ciphertext::check_kinds(self.pipeline.sops_step(), yaml, &destination.cluster).await?;
         }
-        let mut deployed = ready.function.client.deploy(method, input, ready.planned.timeout, self).await?;
+        let mut deployed: Deployed = ready.function.client.call(method, input, ready.planned.timeout, self).await?;
         for condition in &mut deployed.conditions {
             [&mut condition.reason, &mut condition.message].into_iter().for_each(|text| secrets.hide(text));
         }

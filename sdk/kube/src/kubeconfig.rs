@@ -5,6 +5,7 @@ use std::fs;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::Kubeconfig;
 use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt};
+use pkgfn_wire::yaml_error;
 use serde_json::{Value, json};
 
 /// Whose kubeconfig it is.
@@ -27,7 +28,7 @@ const COMMANDS: [&str; 2] = ["exec", "auth-provider"];
 
 /// Reads a kubeconfig. No error quotes it.
 pub fn parse(text: &[u8], trust: Trust) -> Result<Kubeconfig> {
-    let documents = pkgfn_yaml::json::parse_all(text).map_err(|error| Error::yaml("kubeconfig", error))?;
+    let documents = pkgfn_yaml::json::parse_all(text).map_err(|error| yaml_error("kubeconfig", error))?;
     let config = documents.into_iter().next().ok_or_else(|| Error::new("the kubeconfig is empty"))?;
     let config: Kubeconfig =
         serde_json::from_value(config).map_err(|_| Error::new("the kubeconfig has a field of the wrong type"))?;

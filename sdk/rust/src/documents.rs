@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use crate::{Error, ResourceId, Result};
+use crate::{ResourceId, Result};
 
 /// One document, usually a Kubernetes resource. It dereferences to its JSON value.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +89,7 @@ pub struct Documents(pub Vec<Document>);
 impl Documents {
     /// Parses a stream as Kubernetes tools do, leaving out empty documents. `name` stands for it in errors.
     pub fn parse(name: &str, yaml: &[u8]) -> Result<Self> {
-        let values = pkgfn_yaml::json::parse_all(yaml).map_err(|error| Error::yaml(name, error))?;
+        let values = pkgfn_yaml::json::parse_all(yaml).map_err(|error| pkgfn_wire::yaml_error(name, error))?;
         Ok(values.into_iter().map(Document).collect())
     }
 

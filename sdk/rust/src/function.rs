@@ -1,19 +1,15 @@
 //! A function of any stage, ready to be served or embedded.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use pkgfn_proto::DescribeResponse;
-use serde_json::Value;
+use pkgfn_wire::{Client, Handler, Input, Method, Output, Run, derive_schema};
 
-use crate::options::{self, Schema};
-use crate::wire::{Input, Method, Output};
+use crate::options::{self, Options};
 use crate::{Context, Deploy, DeployRequest, Error, Fetch, FetchRequest, Render, Result, Stage, TemplateRequest};
 
 /// The names of what functions and hosts can do.
 pub mod capability {
-    /// A function that checks options before any step runs. The SDK declares it.
-    pub const CHECK: &str = "check";
     /// A template function that takes the consumer's values.
     pub const VALUES: &str = "values";
     /// A function that may ask for cluster objects, or a host that answers.
@@ -30,17 +26,12 @@ pub mod capability {
 
 /// What a function says about itself.
 #[derive(Clone, Debug)]
-pub struct Info {
-    name: String,
-    version: String,
-    summary: String,
-    capabilities: Vec<String>,
-}
+pub struct Info(DescribeResponse);
 
 impl Info {
     /// A lower-case name, and a version such as `env!("CARGO_PKG_VERSION")`.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
-        Self { name: name.into(), version: version.into(), summary: String::new(), capabilities: Vec::new() }
+        Self(DescribeResponse { name: name.into(), version: version.into(), ..DescribeResponse::default() })
     }
 
     /// Names `AddLabels` as `add-labels`.
@@ -59,31 +50,21 @@ impl Info {
     /// One sentence for people. The default is the doc comment of the options type.
     #[must_use]
     pub fn summary(mut self, summary: impl Into<String>) -> Self {
-        self.summary = summary.into();
+        self.0.summary = summary.into();
         self
     }
 
     /// Declares a [`capability`].
     #[must_use]
     pub fn capability(mut self, capability: &str) -> Self {
-        self.capabilities.push(capability.into());
+        self.0.capabilities.push(capability.into());
         self
     }
 }
 
-type Prepare = dyn Fn(Value) -> Result<Run> + Send + Sync;
-type Run = Box<dyn FnOnce(Method, Context, Input) -> BoxFuture<'static, Result<Output>> + Send>;
-
-/// A function with its types erased. Cheap to make and to clone.
+/// A function of any stage, to serve or to test. Cheap to make and to clone.
 #[derive(Clone)]
-pub struct Function {
-    info: Info,
-    stage: Stage,
-    derive_schema: fn() -> Value,
-    /// Made on first use: a host embeds many functions and calls few.
-    schema: Arc<OnceLock<Schema>>,
-    prepare: Arc<Prepare>,
-}
+pub struct Function(Handler);
 
 impl Function {
     /// Wraps a fetch function.
@@ -149,57 +130,34 @@ impl Function {
     ) -> Self
     where
         F: Send + Sync + 'static,
-        O: options::Options,
+        O: Options,
         R: Future<Output = Result<Output>> + Send + 'static,
     {
         let function = Arc::new(function);
-        let prepare: Arc<Prepare> = Arc::new(move |options| {
+        Self(Handler::new(info.0, stage, derive_schema::<O>, move |options| {
             let (function, options) = (function.clone(), options::typed(options)?);
             check(&function, &options)?;
-            Ok(Box::new(move |method, context, input| Box::pin(run(function, method, options, context, input))))
-        });
-        let info = info.capability(capability::CHECK);
-        Self { info, stage, derive_schema: options::derive_schema::<O>, schema: Arc::default(), prepare }
+            let run: Run = Box::new(move |method, state, mut input| {
+                Box::pin(run(function, method, options, Context::new(state, &mut input), input))
+            });
+            Ok(run)
+        }))
     }
 
     /// The function's name.
     pub fn name(&self) -> &str {
-        &self.info.name
+        self.0.name()
     }
+}
 
-    /// The stage that it serves.
-    pub fn stage(&self) -> Stage {
-        self.stage
+impl From<Function> for Handler {
+    fn from(function: Function) -> Self {
+        function.0
     }
+}
 
-    /// The schema of its options.
-    pub fn schema(&self) -> &Schema {
-        self.schema.get_or_init(|| Schema::new((self.derive_schema)()))
-    }
-
-    /// What it answers to `Describe`.
-    pub fn describe(&self) -> DescribeResponse {
-        let schema = self.schema().as_json();
-        let summary = match self.info.summary.as_str() {
-            "" => schema.get("description").and_then(Value::as_str).unwrap_or_default(),
-            summary => summary,
-        };
-        DescribeResponse {
-            name: self.info.name.clone(),
-            version: self.info.version.clone(),
-            stages: vec![self.stage.into()],
-            options_schema: schema.to_string().into(),
-            capabilities: self.info.capabilities.clone(),
-            summary: summary.into(),
-        }
-    }
-
-    /// Checks the options, since the caller may be any gRPC client, and gives the call that they allow.
-    pub(crate) fn prepare(&self, options: &[u8]) -> Result<Run> {
-        let options = match options {
-            [] => Value::Null,
-            json => serde_json::from_slice(json).map_err(|_| Error::new("the options are not JSON"))?,
-        };
-        (self.prepare)(self.schema().check(options, |_, error| error)?)
+impl From<Function> for Client {
+    fn from(function: Function) -> Self {
+        Self::embedded(function)
     }
 }

@@ -1,18 +1,7 @@
-//! Typed options: their derived schema, and the option types that kapp-controller's steps share.
+//! A step's options, and those that name a Secret or a ConfigMap.
 
-mod derive;
-mod downward;
-mod inline;
-mod schema;
-mod values;
-
-pub use derive::derive_schema;
-pub use downward::{DownwardApi, DownwardItem, KubernetesApis, Version};
-pub use inline::{Inline, InlineConfigMap, InlineSecret, InlineSource};
-pub use schema::{Needs, Schema};
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
-pub use values::{ValuesFile, ValuesSource};
 
 use crate::{Error, Result};
 

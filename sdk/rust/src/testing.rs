@@ -12,12 +12,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{self, BoxFuture};
-use pkgfn_proto::{Call, ClusterFacts, Deployment, Reference, deployment::Position, reference::Kind};
+use pkgfn_proto::{Call, Deployment, Reference, deployment::Position, reference::Kind};
+use pkgfn_wire::{Client, Host, Input, Method, Output};
 use serde_json::Value;
 
-use crate::client::{Client, Host, Input, Method};
-use crate::{App, ClusterAccess, Deployed, Documents, Event, Fetched, Function, Network, Query, Rendered, Result};
-use crate::{Target, Tree, ValuesFile, capability};
+use crate::{App, Deployed, Documents, Event, Fetched, Query, Rendered, Result, Target, ValuesFile, capability};
 
 /// One call in the making, for the App `test` in the namespace `default`. Clone it to call again.
 #[derive(Clone)]
@@ -31,13 +30,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// A call of a function with these options.
-    pub fn new(function: Function, options: Value) -> Self {
-        Self::with_client(Client::embedded(function), options)
-    }
-
-    /// The same, for any server.
-    pub fn with_client(client: Client, options: Value) -> Self {
+    /// A call of a [`Function`](crate::Function) with these options.
+    pub fn new(function: impl Into<Client>, options: Value) -> Self {
         let call = Call {
             options: options.to_string().into(),
             step: "test".into(),
@@ -45,9 +39,17 @@ impl Trial {
             capabilities: vec![capability::OBSERVE.into(), capability::STATE.into()],
             ..Call::default()
         };
+        let target = Target {
+            name: "test.app".into(),
+            record_namespace: "default".into(),
+            default_namespace: "default".into(),
+            ..Target::default()
+        };
         let input = Input { call, ..Input::default() };
-        let trial = Self { input, client, timeout: Duration::from_secs(300), objects: vec![], events: Arc::default() };
-        trial.target("test.app", "default")
+        let (client, timeout) = (function.into(), Duration::from_secs(300));
+        let mut trial = Self { input, client, timeout, objects: vec![], events: Arc::default() };
+        trial.deployment().target = Some(target);
+        trial
     }
 
     /// Adds a file to the fetched tree.
@@ -58,13 +60,6 @@ impl Trial {
     pub fn file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
         let added = self.input.tree.get_or_insert_default().add_file(path, content.as_ref().to_vec());
         added.expect("a path inside the tree");
-        self
-    }
-
-    /// Sets the whole fetched tree.
-    #[must_use]
-    pub fn tree(mut self, tree: Tree) -> Self {
-        self.input.tree = Some(tree);
         self
     }
 
@@ -107,20 +102,6 @@ impl Trial {
         self
     }
 
-    /// Sets the cluster's version and APIs.
-    #[must_use]
-    pub fn cluster_facts(mut self, facts: ClusterFacts) -> Self {
-        self.input.call.cluster_facts = Some(facts);
-        self
-    }
-
-    /// Sets CAs and proxies.
-    #[must_use]
-    pub fn network(mut self, network: Network) -> Self {
-        self.input.call.network = Some(network);
-        self
-    }
-
     /// Sets the deadline.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
@@ -128,38 +109,19 @@ impl Trial {
         self
     }
 
-    /// Names the app's record, and the namespace for it and for resources that name none.
-    #[must_use]
-    pub fn target(mut self, name: &str, namespace: &str) -> Self {
-        self.deployment().target = Some(Target {
-            name: name.into(),
-            previous_name: String::new(),
-            record_namespace: namespace.into(),
-            default_namespace: namespace.into(),
-        });
-        self
-    }
-
-    /// Gives a deploy function access to a cluster.
-    #[must_use]
-    pub fn kubeconfig(mut self, kubeconfig: impl AsRef<[u8]>) -> Self {
-        self.deployment().cluster = Some(ClusterAccess { kubeconfig: kubeconfig.as_ref().to_vec().into() });
-        self
-    }
-
-    /// The settings of a deploy call: its dry run, position and state.
+    /// The settings of a deploy call: its target, cluster access, dry run, position and state.
     pub fn deployment(&mut self) -> &mut Deployment {
         self.input.deployment.get_or_insert(Deployment { position: Position::Apply.into(), ..Deployment::default() })
     }
 
     /// Calls a fetch function.
     pub async fn fetch(&self) -> Result<Fetched> {
-        self.client.fetch(self.begin(), self.timeout, self).await
+        self.call(Method::Fetch).await
     }
 
     /// Calls a template function.
     pub async fn render(&self) -> Result<Rendered> {
-        self.client.template(self.begin(), self.timeout, self).await
+        self.call(Method::Template).await
     }
 
     /// Calls a template function, and parses its documents.
@@ -169,17 +131,17 @@ impl Trial {
 
     /// Calls a deploy function to deploy.
     pub async fn deploy(&self) -> Result<Deployed> {
-        self.client.deploy(Method::Deploy, self.begin(), self.timeout, self).await
+        self.call(Method::Deploy).await
     }
 
     /// Calls a deploy function to delete.
     pub async fn delete(&self) -> Result<Deployed> {
-        self.client.deploy(Method::Delete, Input { yaml: None, ..self.begin() }, self.timeout, self).await
+        self.call(Method::Delete).await
     }
 
     /// Calls a deploy function to inspect.
     pub async fn inspect(&self) -> Result<Deployed> {
-        self.client.deploy(Method::Inspect, Input { yaml: None, ..self.begin() }, self.timeout, self).await
+        self.call(Method::Inspect).await
     }
 
     /// What the function reported in the last call of this trial or a clone, even if it failed.
@@ -193,9 +155,13 @@ impl Trial {
         self.events().into_iter().filter_map(message).collect()
     }
 
-    fn begin(&self) -> Input {
+    async fn call<T: From<Output>>(&self, method: Method) -> Result<T> {
         self.events.lock().unwrap_or_else(PoisonError::into_inner).clear();
-        self.input.clone()
+        let mut input = self.input.clone();
+        if matches!(method, Method::Delete | Method::Inspect) {
+            input.yaml = None;
+        }
+        self.client.call(method, input, self.timeout, self).await
     }
 }
 
@@ -205,6 +171,6 @@ impl Host for Trial {
     }
 
     fn observe<'a>(&'a self, query: &'a Query) -> BoxFuture<'a, Result<Vec<Value>>> {
-        Box::pin(future::ok(crate::client::select(&self.objects, query, "default")))
+        Box::pin(future::ok(pkgfn_wire::select(&self.objects, query, "default")))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pkgfn_sdk::program::{self, Running};
+use crate::program::{self, Running};
 use pkgfn_sdk::{Error, Result};
 use tokio::process::Command;
 

@@ -11,6 +11,7 @@
 mod confine;
 mod folder;
 mod policy;
+pub mod program;
 mod sandbox;
 
 pub use confine::is_supported;

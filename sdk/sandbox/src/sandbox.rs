@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use pkgfn_sdk::{Bytes, Context, Documents, Error, Result, ResultExt, Tree, ValuesFile, program};
+use crate::program;
+use pkgfn_sdk::{Bytes, Context, Documents, Error, Result, ResultExt, Tree, ValuesFile};
+use pkgfn_wire::yaml_error;
 use tokio::process::Command;
 
 use crate::folder::PrivateFolder;
@@ -54,7 +56,7 @@ impl Sandbox {
     /// Writes a values file as clean UTF-8, and returns its path from the fetched files. From then on, what a
     /// program says names that file as the user does.
     pub fn add_values(&mut self, file: &ValuesFile, extension: &str) -> Result<String> {
-        let text = pkgfn_yaml::decode(&file.data).map_err(|error| Error::yaml(&file.name, error))?;
+        let text = pkgfn_yaml::decode(&file.data).map_err(|error| yaml_error(&file.name, error))?;
         // The programs' own syntax errors quote the file.
         if matches!(extension, "yaml" | "json") {
             Documents::parse(&file.name, text.as_bytes())?;

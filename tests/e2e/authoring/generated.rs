@@ -4,7 +4,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use pkgfn_fixture::{Folder, run, workspace_root};
-use pkgfn_sdk::options::Schema;
+use pkgfn_wire::Schema;
 
 use crate::support::{app, assert_has, documents, pkgfn};
 

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use pkgfn_fixture::{Folder, free_port, wait_until};
-use pkgfn_sdk::{Context, Deploy, DeployRequest, Deployed, Documents, Event, Function, Listen, Resource, Result};
-use pkgfn_sdk::{ServerFlags, Template, TemplateRequest};
+use pkgfn_sdk::{
+    Context, Deploy, DeployRequest, Deployed, Documents, Event, Function, Resource, Result, Template, TemplateRequest,
+};
+use pkgfn_wire::{Listen, ServerFlags};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -89,7 +91,7 @@ impl Pod {
         let mut flags = ServerFlags::new(Listen::Tcp(address));
         flags.tls_dir = Some(tls.path().into());
         let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        server.spawn(async move { pkgfn_sdk::serve_until(function, &flags, std::future::pending()).await.unwrap() });
+        server.spawn(async move { pkgfn_wire::serve_until(function, &flags, std::future::pending()).await.unwrap() });
         wait_until("the server", || TcpStream::connect(address).is_ok());
         Self { port: address.port(), _server: server, tls }
     }

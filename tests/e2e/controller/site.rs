@@ -148,7 +148,7 @@ impl Site {
     }
 
     pub fn trial(&self, handle: &Handle) -> Trial {
-        Trial::with_client(handle.client.clone(), json!({})).timeout(Duration::from_secs(120))
+        Trial::new(handle.client.clone(), json!({})).timeout(Duration::from_secs(120))
     }
 }
 

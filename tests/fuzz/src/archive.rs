@@ -3,6 +3,7 @@
 use pkgfn_fixture::archive::{tar, tgz, zip};
 use pkgfn_sdk::tree::Entry;
 use pkgfn_vendir::Settings;
+use pkgfn_wire::TreeExt;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 /// The same few trees in each format.

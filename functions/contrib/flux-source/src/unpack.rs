@@ -9,7 +9,9 @@ use pkgfn_sdk::{Cancellation, Error, Result, Tree};
 use crate::Settings;
 
 pub(crate) fn unpack(archive: &Content, settings: &Settings, cancellation: &Cancellation) -> Result<Tree> {
-    if !archive.slice(0, 2)?.starts_with(&[0x1f, 0x8b]) {
+    let mut magic = Vec::new();
+    archive.reader().take(2).read_to_end(&mut magic)?;
+    if magic != [0x1f, 0x8b] {
         return Err(Error::new("the artifact is not a whole gzipped tar"));
     }
     let (mut tree, mut spool, mut count, mut room) = (Tree::default(), Spool::default(), 0, settings.max_bytes());

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use pkgfn_connect::Security;
 use pkgfn_fixture::{Folder, FunctionServer, Registry, program, run};
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ impl Cue {
     }
 
     fn trial(&self, options: Value) -> Trial {
-        Trial::with_client(Client::connect(&self.0.endpoint, &Security::default()).unwrap(), options)
+        Trial::new(pkgfn_connect::connect(&self.0.endpoint, &Security::default()).unwrap(), options)
     }
 }
 

@@ -3,9 +3,9 @@
 use std::process::Command;
 use std::time::Duration;
 
-use pkgfn_fixture::{Folder, FunctionServer, Process, Registry, program, run, search_path, skip, wait_until};
+use pkgfn_connect::Security;
+use pkgfn_fixture::{Folder, FunctionServer, Process, Registry, TrialExt, program, run, search_path, skip, wait_until};
 use pkgfn_sdk::Tree;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::testing::Trial;
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ impl Helm {
     }
 
     fn trial(&self, options: Value) -> Trial {
-        Trial::with_client(Client::connect(&self.0.endpoint, &Security::default()).unwrap(), options)
+        Trial::new(pkgfn_connect::connect(&self.0.endpoint, &Security::default()).unwrap(), options)
     }
 
     fn chart(&self, options: Value, template: &str) -> Trial {

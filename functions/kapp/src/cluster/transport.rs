@@ -10,7 +10,7 @@ use http::{Method, Response};
 use http_body_util::{BodyExt, Limited};
 use kube::api::GetParams;
 use kube::client::Body;
-use pkgfn_sdk::Reservation;
+use pkgfn_memory::Reservation;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};

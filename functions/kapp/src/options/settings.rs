@@ -153,7 +153,7 @@ impl Settings {
         for flag in flags {
             let (written, value) = flag.split_once('=').unwrap_or((flag, "true"));
             let Some(name) = written.strip_prefix("--").filter(|name| allowed().any(|known| known == *name)) else {
-                let close = pkgfn_sdk::did_you_mean(written.trim_start_matches('-'), allowed());
+                let close = pkgfn_wire::did_you_mean(written.trim_start_matches('-'), allowed());
                 let help =
                     close.map_or("write `--name=value`".to_owned(), |known| format!("did you mean `--{known}`?"));
                 return Err(error!("{field}: the flag `{written}` is unknown or not allowed here; {help}"));

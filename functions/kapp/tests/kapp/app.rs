@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use pkgfn_fixture::{ApiRequest, Cluster, Namespace};
-use pkgfn_sdk::client::Client;
+use pkgfn_fixture::{ApiRequest, Cluster, Namespace, TrialExt};
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::{Change, Event};
+use pkgfn_wire::Client;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
@@ -68,7 +68,7 @@ impl App {
     }
 
     pub fn trial(&self, yaml: &str) -> Trial {
-        let trial = Trial::with_client(self.client.clone(), self.options.clone());
+        let trial = Trial::new(self.client.clone(), self.options.clone());
         trial.target(&self.name, self.namespace.name()).kubeconfig(&self.kubeconfig).yaml(self.expand(yaml))
     }
 

@@ -3,8 +3,9 @@
 use std::process::Command;
 use std::time::Duration;
 
-use pkgfn_fixture::{Cluster, FunctionServer, wait_until};
-use pkgfn_sdk::client::{Client, Security};
+use pkgfn_connect::Security;
+use pkgfn_fixture::{Cluster, FunctionServer, TrialExt, wait_until};
+use pkgfn_wire::Client;
 use serde_json::json;
 
 use crate::app::*;
@@ -36,8 +37,9 @@ fn converges_after_a_kill_at_any_write() {
             app.deploy(&version(0));
         }
         let mut server = FunctionServer::start(&mut Command::new(env!("CARGO_BIN_EXE_pkgfn-kapp")));
-        let client = RUNTIME.block_on(async { Client::connect(&server.endpoint, &Security::default()) }).unwrap();
-        let mut trial = pkgfn_sdk::testing::Trial::with_client(client, json!({}));
+        let client =
+            RUNTIME.block_on(async { pkgfn_connect::connect(&server.endpoint, &Security::default()) }).unwrap();
+        let mut trial = pkgfn_sdk::testing::Trial::new(client, json!({}));
         trial.input = app.trial(&version(1)).input;
         trial.input.call.options =
             json!({"rawOptions": [NO_WAIT, "--kube-api-qps=100", "--kube-api-burst=1"]}).to_string().into();
@@ -169,7 +171,7 @@ fn a_cluster_in_trouble() {
     let _runtime = RUNTIME.enter();
     let client = Client::embedded(pkgfn_kapp::shared());
     let trial = |yaml: &str, flags: &[&str]| {
-        let trial = pkgfn_sdk::testing::Trial::with_client(client.clone(), json!({"rawOptions": flags}));
+        let trial = pkgfn_sdk::testing::Trial::new(client.clone(), json!({"rawOptions": flags}));
         let yaml = yaml.replace("NS", namespace.name()).replace("k/", "kapp.k14s.io/");
         trial.target("test.app", namespace.name()).kubeconfig(std::fs::read(namespace.kubeconfig()).unwrap()).yaml(yaml)
     };

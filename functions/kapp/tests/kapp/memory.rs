@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use pkgfn_connect::Security;
 use pkgfn_fixture::FunctionServer;
-use pkgfn_sdk::client::{Client, Security};
 use serde_json::json;
 
 use crate::app::*;
@@ -13,7 +13,7 @@ fn use_small_server(app: &mut App) -> FunctionServer {
     let arguments = ["-c", "ulimit -d 262144 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_pkgfn-kapp")];
     let server = FunctionServer::start(Command::new("sh").args(arguments));
     let _runtime = RUNTIME.enter();
-    app.client = Client::connect(&server.endpoint, &Security::default()).unwrap();
+    app.client = pkgfn_connect::connect(&server.endpoint, &Security::default()).unwrap();
     server
 }
 

@@ -1,7 +1,7 @@
 //! An empty render deletes nothing, and a declared object is never deleted.
 
 use pkgfn_fixture::wait_until;
-use pkgfn_sdk::client::Client;
+use pkgfn_wire::Client;
 use serde_json::json;
 
 use crate::app::*;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use pkgfn_fixture::{peer, run_with_input};
+use pkgfn_fixture::{TrialExt, peer, run_with_input};
 use serde_json::{Value, json};
 
 use crate::app::{App, NO_WAIT, Running, app, changes, object_writes};

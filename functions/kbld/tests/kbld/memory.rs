@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use pkgfn_connect::Security;
 use pkgfn_fixture::FunctionServer;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
 use serde_json::json;
 
@@ -31,7 +31,7 @@ async fn aliases_count_over_all_files_and_embedded_documents() {
 #[tokio::test]
 async fn a_server_refuses_what_would_not_fit() {
     let server = FunctionServer::start(Command::new(env!("CARGO_BIN_EXE_pkgfn-kbld")).arg("--memory-limit-mib=128"));
-    let step = || Trial::with_client(Client::connect(&server.endpoint, &Security::default()).unwrap(), json!({}));
+    let step = || Trial::new(pkgfn_connect::connect(&server.endpoint, &Security::default()).unwrap(), json!({}));
     let long = config(&format!("overrides: [{{image: a, newImage: {}, preresolved: true}}]", "b".repeat(100_000)));
     for input in [
         aliases(),

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use pkgfn_fixture::{Auth, Folder, FunctionServer, PASSWORD, Registry, RegistryOptions, USERNAME, run};
+use pkgfn_connect::Security;
+use pkgfn_fixture::{Auth, Folder, FunctionServer, PASSWORD, Registry, RegistryOptions, TrialExt, USERNAME, run};
 use pkgfn_sdk::Network;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
 use serde_json::json;
 
@@ -132,7 +132,7 @@ async fn a_server_does_not_lend_its_own_credentials() {
     ]);
     let server = FunctionServer::start(&mut command);
 
-    let client = Client::connect(&server.endpoint, &Security::default()).unwrap();
-    let call = Trial::with_client(client, json!({})).yaml(format!("image: {}", registry.reference("web:1")));
+    let client = pkgfn_connect::connect(&server.endpoint, &Security::default()).unwrap();
+    let call = Trial::new(client, json!({})).yaml(format!("image: {}", registry.reference("web:1")));
     assert_mentions(&error(call).await, &["needs credentials, and none were given"]);
 }

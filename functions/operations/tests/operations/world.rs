@@ -6,10 +6,10 @@ mod cluster;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pkgfn_sdk::client::Client;
 use pkgfn_sdk::proto::deployment::Position;
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::{Bytes, Documents};
+use pkgfn_wire::Client;
 use serde_json::{Value, json};
 
 pub use self::cluster::{Cluster, is_terminating, name, role};
@@ -130,7 +130,7 @@ impl World {
             annotated("test.app", json!({"annotations": notes})),
         ];
         let yaml: String = rendered(self.app.wipes).iter().map(|document| format!("---\n{document}\n")).collect();
-        let trial = Trial::with_client(self.client.clone(), self.app.options()).yaml(yaml);
+        let trial = Trial::new(self.client.clone(), self.app.options()).yaml(yaml);
         let mut trial = self.cluster.objects.iter().cloned().chain(holders).fold(trial, Trial::observed);
         let deployment = trial.deployment();
         (deployment.position, deployment.pass) = (Position::BeforeApply.into(), pass);

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use pkgfn_fixture::{Folder, FunctionServer, Registry, program, run, search_path};
+use pkgfn_connect::Security;
+use pkgfn_fixture::{Folder, FunctionServer, Registry, TrialExt, program, run, search_path};
 use pkgfn_sdk::Tree;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::tree::Entry;
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ impl Sops {
     }
 
     fn trial(&self, options: Value) -> Trial {
-        Trial::with_client(Client::connect(&self.server.endpoint, &Security::default()).unwrap(), options)
+        Trial::new(pkgfn_connect::connect(&self.server.endpoint, &Security::default()).unwrap(), options)
     }
 
     fn with_age(&self, identity: &str, paths: &[&str]) -> Trial {

@@ -6,7 +6,8 @@ mod remote;
 mod ssh;
 mod workspace;
 
-use pkgfn_sdk::{Error, Result, ResultExt, program};
+use pkgfn_sandbox::program;
+use pkgfn_sdk::{Error, Result, ResultExt};
 
 use self::refs::{Ref, Target};
 use self::workspace::Workspace;

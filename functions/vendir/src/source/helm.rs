@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use pkgfn_oci::{Digest, Reference, Repository, Request, Response, display_url};
 use pkgfn_sdk::tree::{Content, Entry, Spool};
 use pkgfn_sdk::{Error, Result, ResultExt, SecretRef};
+use pkgfn_wire::yaml_error;
 use serde::Deserialize;
 use url::Url;
 
@@ -167,7 +168,7 @@ fn unpack(pack: &mut PackWriter, mut download: Download) -> Result<()> {
         }
     }
     let metadata = pack.read_up_to("Chart.yaml", MAX_CHART_YAML)?.ok_or_else(not_a_chart)?;
-    let text = pkgfn_yaml::decode(&metadata).map_err(|error| Error::yaml("Chart.yaml", error))?;
+    let text = pkgfn_yaml::decode(&metadata).map_err(|error| yaml_error("Chart.yaml", error))?;
     // Helm reads the first document only.
     let document = serde_yaml::Deserializer::from_str(&text).next().ok_or_else(not_a_chart)?;
     let metadata = Metadata::deserialize(document).map_err(|error| Error::new(error).context("Chart.yaml"))?;

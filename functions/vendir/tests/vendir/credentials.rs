@@ -1,6 +1,7 @@
 //! No credential shows in an error, or travels in plain HTTP. Names below `localhost` stand for other machines: they
 //! are not taken for loopback, and are reached only through a test's own proxy.
 
+use pkgfn_fixture::TrialExt;
 use pkgfn_sdk::Network;
 
 use crate::support::*;

@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use pkgfn_fixture::TrialExt;
+
 use crate::support::*;
 
 fn git(url: &str, reference: &str) -> Value {

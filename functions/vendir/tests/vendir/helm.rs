@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use pkgfn_fixture::TrialExt;
+
 use crate::support::*;
 
 const VERSIONS: [&str; 7] = ["0.2.1", "0.3.0", "1.2.3", "1.2.9", "1.4.0+build.1", "2.0.0", "2.1.0-rc.1"];

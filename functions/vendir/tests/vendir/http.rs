@@ -1,5 +1,7 @@
 //! The `http` source, and archives.
 
+use pkgfn_fixture::TrialExt;
+
 use crate::support::*;
 
 const FILES: [(&str, &str); 4] = [("./", ""), ("./app/a.yml", "a"), ("app/empty/", ""), ("/b.yml", "b")];

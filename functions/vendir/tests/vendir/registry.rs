@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use pkgfn_fixture::TrialExt;
 use pkgfn_sdk::Network;
 
 use crate::support::*;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use pkgfn_sdk::client::{Client, Security};
+use pkgfn_connect::Security;
+use pkgfn_fixture::TrialExt;
+use pkgfn_wire::Client;
 
 use crate::credentials::{plain_registry, through};
 use crate::git_content::pointer;
@@ -37,11 +39,11 @@ impl Server {
         command.env("PATH", format!("{}:{}", home.path().display(), search_path().display()));
         let mut process = Process::spawn(command.envs(variables.iter().copied()).current_dir(home.path()));
         process.wait_until("the socket", || std::os::unix::net::UnixStream::connect(&socket).is_ok());
-        Self { process, client: Client::connect(&address, &Security::default()).unwrap() }
+        Self { process, client: pkgfn_connect::connect(&address, &Security::default()).unwrap() }
     }
 
     pub fn step(&self, options: &Value) -> Trial {
-        Trial::with_client(self.client.clone(), options.clone())
+        Trial::new(self.client.clone(), options.clone())
     }
 }
 

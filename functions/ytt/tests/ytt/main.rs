@@ -5,9 +5,9 @@ mod memory;
 
 use std::process::Command;
 
-use pkgfn_fixture::FunctionServer;
+use pkgfn_connect::Security;
+use pkgfn_fixture::{FunctionServer, TrialExt};
 use pkgfn_sdk::Tree;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::tree::Entry;
 use serde_json::{Value, json};
@@ -114,8 +114,8 @@ async fn each_value_problem_has_its_own_place() {
 async fn a_server_takes_limits_from_flags_and_variables() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pkgfn-ytt"));
     let server = FunctionServer::start(command.arg("--max-steps=100000").env("PKGFN_YTT_MAX_ITEMS", "100"));
-    let client = Client::connect(&server.endpoint, &Security::default()).unwrap();
-    let step = |template| Trial::with_client(client.clone(), json!({})).file("t.yml", template);
+    let client = pkgfn_connect::connect(&server.endpoint, &Security::default()).unwrap();
+    let step = |template| Trial::new(client.clone(), json!({})).file("t.yml", template);
     assert!(error(step("#@ while True:\n#@ end")).await.contains("100000 steps"));
     let text = error(step("a: #@ list(range(101))")).await;
     assert!(text.contains("100 items"), "{text}");

@@ -4,8 +4,8 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::Duration;
 
+use pkgfn_connect::Security;
 use pkgfn_fixture::FunctionServer;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
 use serde_json::json;
 use tokio::task::JoinSet;
@@ -17,8 +17,8 @@ fn server(limit: &str) -> FunctionServer {
 }
 
 fn step(server: &FunctionServer, tenant: usize, template: &str) -> Trial {
-    let client = Client::connect(&server.endpoint, &Security::default()).unwrap();
-    let mut trial = Trial::with_client(client, json!({})).file("t.yml", template);
+    let client = pkgfn_connect::connect(&server.endpoint, &Security::default()).unwrap();
+    let mut trial = Trial::new(client, json!({})).file("t.yml", template);
     trial.input.call.app.get_or_insert_default().namespace = format!("team-{tenant}");
     trial
 }

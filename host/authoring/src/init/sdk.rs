@@ -8,7 +8,7 @@ use toml::{Table, Value};
 
 /// Files of the checkout that this program was built from, by their path in it.
 const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
-const CRATES: [&str; 4] = ["proto", "sdk/memory", "sdk/rust", "sdk/yaml"];
+const CRATES: [&str; 5] = ["proto", "sdk/memory", "sdk/rust", "sdk/wire", "sdk/yaml"];
 const VENDOR: &str = "vendor/pkgfn";
 
 pub enum Sdk {

@@ -6,6 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use pkgfn_oci::{Digest, Hasher};
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, Result, ResultExt, Tree};
+use pkgfn_wire::TreeExt;
 use tar::{EntryType, Header};
 
 pub struct Layer {

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use pkgfn_sdk::program::NESTED_VARIABLE;
+use pkgfn_sandbox::program::NESTED_VARIABLE;
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt};
 use serde::{Deserialize, Serialize};
 

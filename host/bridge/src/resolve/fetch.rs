@@ -7,6 +7,7 @@ use pkgfn_planner::marker::{self, Marker};
 use pkgfn_planner::{Step, reference_from_json};
 use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Error, Result, Stage};
+use pkgfn_wire::yaml_error;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -32,7 +33,7 @@ impl Command<'_> {
     pub async fn fetch(&self, request: &FetchRequest<'_>) -> Result<FetchTask> {
         let name = request.file;
         let text = if name == "-" { self.invocation.stdin.clone() } else { self.scope.read(name)? };
-        let documents = pkgfn_yaml::json::parse_all(&text).map_err(|error| Error::yaml(name, error))?;
+        let documents = pkgfn_yaml::json::parse_all(&text).map_err(|error| yaml_error(name, error))?;
         let (configs, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(|it| it["kind"] == "Config");
         let [config] = configs.as_slice() else { return Err(Error::new("expected exactly one Config").at(name, 0)) };
         let directories = Vec::<Directory>::deserialize(&config["directories"]);

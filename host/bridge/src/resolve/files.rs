@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pkgfn_inputs::values_in_tree;
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree, ValuesFile};
+use pkgfn_wire::TreeExt;
 
 use crate::request::folders::reconcile_folder;
 
@@ -103,7 +105,7 @@ impl Scope<'_> {
         }
         let mut tree = Tree::default();
         let folder = self.gather(&mut tree, path)?;
-        ValuesFile::from_tree(&tree, &folder)
+        values_in_tree(&tree, &folder)
     }
 
     /// Adds what a flag names to a tree, and returns its path there. Of the fetched files, only these are read.

@@ -8,7 +8,8 @@ use pkgfn_kube::Trust;
 use pkgfn_planner::images::{relocate, relocations};
 use pkgfn_planner::{Install, Step};
 use pkgfn_runner::{Rendering, SopsStep};
-use pkgfn_sdk::{Bytes, Error, Result, Stage, Tree, ValuesFile, program};
+use pkgfn_sandbox::program;
+use pkgfn_sdk::{Bytes, Error, Result, Stage, Tree, ValuesFile};
 use serde_json::{Value, json};
 
 use super::stdin::Stdin;

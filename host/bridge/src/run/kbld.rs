@@ -2,7 +2,9 @@
 
 use pkgfn_planner::images::{ImagesLock, LOCK_FILE};
 use pkgfn_planner::{Origin, compile};
-use pkgfn_sdk::{Bytes, Error, Result, ResultExt, program};
+use pkgfn_sandbox::program;
+use pkgfn_sdk::{Bytes, Result, ResultExt};
+use pkgfn_wire::yaml_error;
 
 use crate::resolve::files::Scope;
 
@@ -23,7 +25,7 @@ pub fn write_lock(scope: Scope<'_>, path: &str, text: Bytes) -> Result<()> {
     let mut steps = Vec::new();
     for name in BUILD_FILES.into_iter().filter(|name| path == LOCK_FILE && scope.folder.join(name).exists()) {
         let documents = pkgfn_yaml::json::parse_located(&scope.read(name)?);
-        for document in documents.map_err(|error| Error::yaml(name, error))? {
+        for document in documents.map_err(|error| yaml_error(name, error))? {
             steps.extend(compile::steps_in(&Origin::new(name, document))?);
         }
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pkgfn_sdk::client::Client;
 use pkgfn_sdk::{Error, Result, Stage};
 use serde_json::Value;
 
@@ -52,7 +51,7 @@ impl Pass<'_> {
 
     async fn describe(&self, address: &str, runtime: &str) -> Result<Described> {
         let server = server_name(runtime, &self.controller.api.namespace);
-        let client = Client::over(self.host.channel(address, &server)?, &server);
+        let client = pkgfn_connect::over(self.host.channel(address, &server)?, &server);
         let answer = tokio::time::timeout(ANSWER_TIME, client.describe()).await;
         let answer = answer.map_err(|_| Error::new("it does not answer"))??;
         let stages = answer.stages.iter().map(Stage::to_string).collect();

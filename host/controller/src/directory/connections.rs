@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use pkgfn_connect::Security;
 use pkgfn_runner::Handle;
 use pkgfn_sdk::Result;
-use pkgfn_sdk::client::{Client, Security};
-use pkgfn_sdk::options::Schema;
+use pkgfn_wire::{Client, Schema};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tonic::transport::Channel;
@@ -100,15 +100,15 @@ fn client(shared: &Shared, name: &str, server: Server) -> Result<Client> {
     let (peers, channels) = (shared.peers.clone(), Mutex::<Channels>::default());
     Ok(match server {
         Server::Plain(address) => {
-            Client::connect(&address, &Security { tls: None, insecure: shared.options.insecure })?
+            pkgfn_connect::connect(&address, &Security { tls: None, insecure: shared.options.insecure })?
         }
         Server::Tls { address, host } => {
             let addresses = BTreeSet::from([address.clone()]);
-            Client::replicated(&address, move || lock(&channels).refresh(&peers, &addresses, &host))
+            pkgfn_connect::replicated(&address, move || lock(&channels).refresh(&peers, &addresses, &host))
         }
         Server::Runtime => {
             let (runtime, host) = (name.to_owned(), server_name(name, &shared.api.namespace));
-            Client::replicated(&host.clone(), move || {
+            pkgfn_connect::replicated(&host.clone(), move || {
                 lock(&channels).refresh(&peers, &ready_addresses(&peers.slices, &runtime), &host)
             })
         }

@@ -157,7 +157,7 @@ impl Search<'_> {
 
     fn unknown(&self, name: &str) -> Error {
         let error = Error::new(format!("the cluster has no PackageFunction `{name}`"));
-        match pkgfn_sdk::did_you_mean(name, self.shared.functions.all().keys().map(String::as_str)) {
+        match pkgfn_wire::did_you_mean(name, self.shared.functions.all().keys().map(String::as_str)) {
             Some(known) => error.help(format_args!("did you mean `{known}`?")),
             None => error.help("install the function, or name its `image` in the step"),
         }

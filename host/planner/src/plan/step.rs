@@ -3,10 +3,9 @@
 use std::mem;
 use std::time::Duration;
 
-use pkgfn_sdk::client::Description;
-use pkgfn_sdk::options::{Needs, Schema};
 use pkgfn_sdk::proto::deployment::Position;
 use pkgfn_sdk::{Error, Result, Stage, ValuesFile, capability};
+use pkgfn_wire::{Description, Needs, Schema};
 use serde_json::Value;
 
 use crate::install::Values;

@@ -1,6 +1,6 @@
-use pkgfn_sdk::client::Description;
 use pkgfn_sdk::proto::{ClusterFacts, DescribeResponse, Reference, reference::Kind};
 use pkgfn_sdk::{Result, Stage, capability};
+use pkgfn_wire::Description;
 use serde_json::{Value, json};
 
 use crate::{App, Descriptions, FunctionRef, Manifests, Plan, Selected, Stages, Values, plan};

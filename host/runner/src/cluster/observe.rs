@@ -31,7 +31,7 @@ impl Cluster {
             Some(Value::Object(fields))
         };
         let objects: Vec<_> = objects.into_iter().filter_map(complete).collect();
-        Ok(pkgfn_sdk::client::select(&objects, query, default_namespace))
+        Ok(pkgfn_wire::select(&objects, query, default_namespace))
     }
 
     async fn collection(&self, query: &Query, default_namespace: &str) -> Result<Option<Request>> {

@@ -10,9 +10,11 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use pkgfn_connect::Security;
 use pkgfn_oci::Reference;
-use pkgfn_sdk::client::{Client, Security};
-use pkgfn_sdk::{Error, Result, ResultExt, TlsDir, program};
+use pkgfn_sandbox::program;
+use pkgfn_sdk::{Error, Result, ResultExt};
+use pkgfn_wire::TlsDir;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
@@ -81,7 +83,7 @@ impl Container {
     async fn wait(&mut self, address: &str, security: &Security) -> Result<Arc<Handle>> {
         let deadline = Instant::now() + START_TIME;
         loop {
-            let error = match Handle::new(Client::connect(address, security)?).await {
+            let error = match Handle::new(pkgfn_connect::connect(address, security)?).await {
                 Ok(handle) => return Ok(handle),
                 Err(error) => error,
             };

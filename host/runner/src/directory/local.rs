@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use pkgfn_connect::Security;
 use pkgfn_planner::schema::PackageFunctionSpec;
 use pkgfn_planner::{FunctionRef, Read, Step};
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::{Error, Function, Result};
+use pkgfn_wire::Client;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::container::{self, Container};
@@ -86,7 +87,7 @@ impl LocalDirectory {
         let connect = || async {
             Handle::new(match source {
                 Source::Embedded(function) => Client::embedded(function.clone()),
-                Source::Server(address) => Client::connect(address, &self.security)?,
+                Source::Server(address) => pkgfn_connect::connect(address, &self.security)?,
                 Source::Image(image) => return self.run_image(&name, image).await,
             })
             .await
@@ -117,7 +118,7 @@ impl LocalDirectory {
 
     fn unknown(&self, name: &str) -> Error {
         let error = Error::new(format!("unknown function `{name}`"));
-        match pkgfn_sdk::did_you_mean(name, self.entries.keys().map(String::as_str)) {
+        match pkgfn_wire::did_you_mean(name, self.entries.keys().map(String::as_str)) {
             Some(known) => error.help(format_args!("did you mean `{known}`?")),
             None if self.server_variable.is_some() => {
                 error.help(format_args!("start its server, and {}", self.how_to_give_server(name)))

@@ -7,9 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pkgfn_planner::Step;
-use pkgfn_sdk::client::Method;
 use pkgfn_sdk::proto::{Deployment, Log, change::Operation, deployment::Position, log::Level};
 use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
+use pkgfn_wire::Method;
 use waiting::Probe;
 pub use waiting::Waiting;
 

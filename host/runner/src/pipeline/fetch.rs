@@ -1,6 +1,7 @@
 //! The fetch stage: each step's tree, in the folder that the plan gives it.
 
-use pkgfn_sdk::{Result, Stage, Tree};
+use pkgfn_sdk::{Fetched, Result, Stage, Tree};
+use pkgfn_wire::{Method, TreeExt};
 
 use super::{Pipeline, StepHost};
 use crate::progress::Update;
@@ -13,7 +14,11 @@ impl Pipeline<'_> {
             let work = async {
                 self.secrets.enter(ready.step(), &ready.input);
                 let host = StepHost::new(self, ready);
-                let fetched = ready.function.client.fetch(ready.input.clone(), ready.planned.timeout, &host).await?;
+                let fetched: Fetched = ready
+                    .function
+                    .client
+                    .call(Method::Fetch, ready.input.clone(), ready.planned.timeout, &host)
+                    .await?;
                 self.progress.update(ready.step(), Update::Fetched(&fetched));
                 tree.mount(&ready.planned.folder, fetched.tree)
             };

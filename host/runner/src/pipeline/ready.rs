@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use pkgfn_inputs::values_in_reference;
 use pkgfn_planner::{App, PlannedStep, Step, Values};
-use pkgfn_sdk::client::Input;
 use pkgfn_sdk::proto::{Call, reference::Kind};
-use pkgfn_sdk::{Result, ValuesFile, capability};
+use pkgfn_sdk::{Result, capability};
+use pkgfn_wire::Input;
 
 use super::secrets::Secrets;
 use crate::directory::Handle;
@@ -38,7 +39,7 @@ impl ReadyStep {
         for values in &planned.values {
             // kapp-controller does not say which of the files that it has read came from a Secret.
             let (files, are_secret) = match values {
-                Values::Secret(name) => (ValuesFile::from_reference(&read(Kind::Secret, name).await?), true),
+                Values::Secret(name) => (values_in_reference(&read(Kind::Secret, name).await?), true),
                 Values::File(file) => (vec![file.clone()], environment.is_bridged),
             };
             files.iter().filter(|_| are_secret).for_each(|file| secrets.add(file.data.clone()));

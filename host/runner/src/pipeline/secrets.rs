@@ -10,9 +10,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pkgfn_planner::Step;
 use pkgfn_redact::{Redactor, Values, secret_data};
-use pkgfn_sdk::client::Input;
 use pkgfn_sdk::proto::{Problem, reference::Kind};
 use pkgfn_sdk::{Bytes, Error, Event, ResourceId, Stage};
+use pkgfn_wire::Input;
 use public::Public;
 use serde_json::Value;
 

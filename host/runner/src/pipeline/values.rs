@@ -1,10 +1,11 @@
 //! The values that a step reads by itself, which the runner must see too.
 
 use memchr::memmem;
+use pkgfn_inputs::{values_in_reference, values_in_tree};
 use pkgfn_planner::Step;
 use pkgfn_sdk::ValuesFile;
-use pkgfn_sdk::client::Input;
 use pkgfn_sdk::proto::reference::Kind;
+use pkgfn_wire::Input;
 
 /// The files that a step's `valuesFrom` names. The function reports those that cannot be read.
 pub fn own_values(step: &Step, input: &Input) -> Vec<ValuesFile> {
@@ -13,11 +14,11 @@ pub fn own_values(step: &Step, input: &Input) -> Vec<ValuesFile> {
         match (source["path"].as_str().unwrap_or_default(), &input.tree) {
             ("", _) | (_, None) => {}
             ("-", _) => files.extend(input.yaml.clone().map(|data| ValuesFile { name: "stdin.yml".into(), data })),
-            (path, Some(tree)) => files.extend(ValuesFile::from_tree(tree, path).unwrap_or_default()),
+            (path, Some(tree)) => files.extend(values_in_tree(tree, path).unwrap_or_default()),
         }
         for (field, kind) in [("secretRef", Kind::Secret), ("configMapRef", Kind::ConfigMap)] {
             let named = input.references.iter().find(|it| it.kind() == kind && source[field]["name"] == *it.name);
-            files.extend(named.into_iter().flat_map(ValuesFile::from_reference));
+            files.extend(named.into_iter().flat_map(values_in_reference));
         }
     }
     files

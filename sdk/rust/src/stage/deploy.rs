@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use pkgfn_proto::deployment::Position;
+use pkgfn_proto::{self as proto, deployment::Position};
+use pkgfn_wire::{Done, Output};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::options::Options;
-use crate::{Change, ClusterAccess, Condition, Context, Documents, Error, Info, Result, ResultExt, Target};
+use crate::{Change, ClusterAccess, Condition, Context, Documents, Error, Info, Options, Result, ResultExt, Target};
 
 /// A function that applies documents, or runs before or after the one that does.
 pub trait Deploy: Send + Sync + 'static {
@@ -116,5 +116,30 @@ impl Deployed {
     pub fn with_state(mut self, state: &impl Serialize) -> Result<Self> {
         self.state = Some(serde_json::to_vec(state)?.into());
         Ok(self)
+    }
+}
+
+impl From<Deployed> for Output {
+    fn from(Deployed { yaml, state, conditions, run_again_after, deferred_failure }: Deployed) -> Self {
+        let seconds = |wait: Duration| u32::try_from(wait.as_secs()).unwrap_or(u32::MAX).max(1);
+        let run_again_after_seconds = run_again_after.map_or(0, seconds);
+        let deferred_failure = deferred_failure.map(|error| error.problems().to_vec()).unwrap_or_default();
+        let state = state.unwrap_or_default();
+        let done = proto::Deployed { state, conditions, run_again_after_seconds, deferred_failure };
+        Self { tree: None, yaml, done: Done::Deployed(done) }
+    }
+}
+
+impl From<Output> for Deployed {
+    fn from(output: Output) -> Self {
+        let done = if let Done::Deployed(done) = output.done { done } else { proto::Deployed::default() };
+        let seconds = done.run_again_after_seconds;
+        Self {
+            yaml: output.yaml,
+            state: Some(done.state).filter(|state| !state.is_empty()),
+            conditions: done.conditions,
+            run_again_after: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
+            deferred_failure: Some(done.deferred_failure).filter(|all| !all.is_empty()).map(Error::from_problems),
+        }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::options::Options;
-use crate::{Context, Info, Result, Tree};
+use pkgfn_proto as proto;
+use pkgfn_wire::{Done, Output};
+
+use crate::{Context, Info, Options, Result, Tree};
 
 /// A function that gets a package's files.
 pub trait Fetch: Send + Sync + 'static {
@@ -49,5 +51,18 @@ impl Fetched {
     /// A tree and its revision.
     pub fn new(tree: Tree, revision: impl Into<String>) -> Self {
         Self { tree, revision: revision.into(), details: BTreeMap::new() }
+    }
+}
+
+impl From<Fetched> for Output {
+    fn from(Fetched { tree, revision, details }: Fetched) -> Self {
+        Self { tree: Some(tree), yaml: None, done: Done::Fetched(proto::Fetched { revision, details }) }
+    }
+}
+
+impl From<Output> for Fetched {
+    fn from(output: Output) -> Self {
+        let done = if let Done::Fetched(done) = output.done { done } else { proto::Fetched::default() };
+        Self { tree: output.tree.unwrap_or_default(), revision: done.revision, details: done.details }
     }
 }

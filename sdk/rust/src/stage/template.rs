@@ -1,9 +1,10 @@
 //! The template stage: turn files, values and earlier documents into documents.
 
 use bytes::Bytes;
+use pkgfn_proto as proto;
+use pkgfn_wire::{Done, Output};
 
-use crate::options::Options;
-use crate::{Context, Documents, Error, Info, Result, Tree, ValuesFile, ValuesSource};
+use crate::{Context, Documents, Info, Options, Result, Tree, ValuesFile};
 
 /// A function that makes or changes documents.
 pub trait Template: Send + Sync + 'static {
@@ -77,24 +78,6 @@ impl<O> TemplateRequest<O> {
     pub fn documents(&self) -> Result<Documents> {
         Documents::parse("the previous step's output", self.yaml.as_deref().unwrap_or_default())
     }
-
-    /// The previous step's stream, for an option that names it as the path `-`.
-    pub fn stdin(&self) -> Result<&Bytes> {
-        self.yaml.as_ref().ok_or_else(|| {
-            Error::new("the path `-` is the previous step's output, but no step before this one made documents")
-                .help("remove `-`, or put a step that makes documents first")
-        })
-    }
-
-    /// The files that a `valuesFrom` option names, then the consumer's values. Later files override earlier ones.
-    pub fn all_values(&self, sources: &[ValuesSource]) -> Result<Vec<ValuesFile>> {
-        let mut files = Vec::new();
-        for (index, source) in sources.iter().enumerate() {
-            files.extend(source.read(self).map_err(|error| error.context(format_args!("valuesFrom[{index}]")))?);
-        }
-        files.extend(self.values.iter().cloned());
-        Ok(files)
-    }
 }
 
 /// What a template step made.
@@ -116,5 +99,17 @@ impl Rendered {
     /// A changed tree, and no documents.
     pub fn tree(tree: Tree) -> Self {
         Self { yaml: None, tree: Some(tree) }
+    }
+}
+
+impl From<Rendered> for Output {
+    fn from(Rendered { yaml, tree }: Rendered) -> Self {
+        Self { tree, yaml, done: Done::Templated(proto::Templated {}) }
+    }
+}
+
+impl From<Output> for Rendered {
+    fn from(output: Output) -> Self {
+        Self { yaml: output.yaml, tree: output.tree }
     }
 }

@@ -4,9 +4,11 @@ use std::io::Read;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use pkgfn_fixture::TrialExt;
 use pkgfn_sdk::Tree;
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::tree::{Entry, Spool};
+use pkgfn_wire::TreeExt;
 use serde_json::json;
 
 use crate::support::{Server, assert_fails, reaches};

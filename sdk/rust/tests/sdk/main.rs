@@ -4,6 +4,7 @@ mod budget;
 mod calls;
 #[cfg(target_os = "linux")]
 mod memory;
+mod observe;
 mod options;
 mod program;
 mod protocol;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pkgfn_fixture::Folder;
-use pkgfn_sdk::client::{Client, Security};
+use pkgfn_connect::Security;
+use pkgfn_fixture::{Folder, TrialExt};
+use pkgfn_sandbox::program;
 use pkgfn_sdk::testing::Trial;
-use pkgfn_sdk::{
-    Documents, Function, Info, Listen, Render, Rendered, Result, ServerFlags, TemplateRequest, Tree, program,
-};
+use pkgfn_sdk::{Documents, Function, Info, Render, Rendered, Result, TemplateRequest, Tree};
+use pkgfn_wire::{Client, Listen, ServerFlags};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ impl Render for Hungry {
             self.holding.fetch_add(1, Ordering::SeqCst);
             self.release.acquire().await?.forget();
         }
-        for (name, _) in tree.below("").filter(|_| options.parse) {
+        for (name, _) in tree.iter().filter(|_| options.parse) {
             let _ = tree.read(name).and_then(|text| Documents::parse(name, &text));
         }
         if let Some(script) = options.script {
@@ -74,14 +74,14 @@ impl Server {
         let (socket, served) = (folder.join("f.sock"), Function::template(function.clone()));
         let mut flags = ServerFlags::new(Listen::Unix(socket.clone()));
         flags.memory_limit_mib = Some(256);
-        tokio::spawn(async move { pkgfn_sdk::serve_until(served, &flags, std::future::pending()).await });
+        tokio::spawn(async move { pkgfn_wire::serve_until(served, &flags, std::future::pending()).await });
         until(|| socket.exists()).await;
-        let client = Client::connect(&format!("unix:{}", socket.display()), &Security::default()).unwrap();
+        let client = pkgfn_connect::connect(&format!("unix:{}", socket.display()), &Security::default()).unwrap();
         Self { function, client, _folder: folder }
     }
 
     fn trial(&self, tenant: &str, options: Value) -> Trial {
-        let mut trial = Trial::with_client(self.client.clone(), options);
+        let mut trial = Trial::new(self.client.clone(), options);
         trial.input.call.app.get_or_insert_default().namespace = tenant.into();
         trial
     }

@@ -1,9 +1,10 @@
 //! Derived schemas, defaults and validation.
 
-use pkgfn_sdk::client::Client;
+use pkgfn_inputs::ValuesSource;
 use pkgfn_sdk::proto::reference::Kind;
 use pkgfn_sdk::testing::Trial;
-use pkgfn_sdk::{Document, Documents, Error, Function, Result, SecretRef, Template, TemplateRequest, ValuesSource};
+use pkgfn_sdk::{Document, Documents, Error, Function, Result, SecretRef, Template, TemplateRequest};
+use pkgfn_wire::{Client, Handler};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -87,7 +88,7 @@ async fn a_check_holds_whether_or_not_the_host_asks() {
 
 #[test]
 fn the_schema_says_what_the_host_must_send() {
-    let function = Function::template(ScaleUp);
+    let function = Handler::from(Function::template(ScaleUp));
     let item = |version| json!({"downwardAPI": {"items": [{"name": "v", "kubernetesVersion": version}]}});
     let sources = json!([{"configMapRef": {"name": "map"}}, item(json!({"version": "1.30.0"}))]);
     let needs = function.schema().needs(&json!({"name": "a", "secretRef": {"name": "key"}, "valuesFrom": sources}));

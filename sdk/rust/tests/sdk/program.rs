@@ -1,7 +1,7 @@
 //! Real programs end with their call.
 
 use pkgfn_fixture::Folder;
-use pkgfn_sdk::program::{command, run};
+use pkgfn_sandbox::program::{command, run};
 
 use crate::support::{assert_fails, until};
 

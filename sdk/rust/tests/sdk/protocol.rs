@@ -1,12 +1,13 @@
 //! Peers that break the protocol, written on the generated code alone.
 
 use futures::stream::{self, BoxStream, StreamExt};
-use pkgfn_sdk::client::{Client, Security};
+use pkgfn_connect::Security;
 use pkgfn_sdk::proto::template_request::Part as Ask;
 use pkgfn_sdk::proto::template_response::Part as Answer;
 use pkgfn_sdk::proto::{self, TemplateRequest, TemplateResponse, TreeChunk, TreeEntry, tree_entry::Kind};
 use pkgfn_sdk::testing::Trial;
-use pkgfn_sdk::{Listen, Rendered, Result};
+use pkgfn_sdk::{Rendered, Result};
+use pkgfn_wire::Listen;
 use serde_json::json;
 use tonic::{Code, Request, Response, Status, Streaming};
 
@@ -28,11 +29,12 @@ impl proto::template_server::Template for Scripted {
 
 async fn answered_with(script: Script) -> Result<Rendered> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let client = Client::connect(&listener.local_addr().unwrap().to_string(), &Security { tls: None, insecure: true })?;
+    let client =
+        pkgfn_connect::connect(&listener.local_addr().unwrap().to_string(), &Security { tls: None, insecure: true })?;
     let server =
         tonic::transport::Server::builder().add_service(proto::template_server::TemplateServer::new(Scripted(script)));
     tokio::spawn(server.serve_with_incoming(tonic::transport::server::TcpIncoming::from(listener)));
-    Trial::with_client(client, json!({})).render().await
+    Trial::new(client, json!({})).render().await
 }
 
 fn tree(entries: &[(Kind, &str, &'static str)]) -> Answer {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use pkgfn_connect::Security;
 use pkgfn_fixture::Folder;
-use pkgfn_sdk::client::{Client, Security};
 use pkgfn_sdk::testing::Trial;
-use pkgfn_sdk::{Error, Function, Info, Listen, Query, Render, Rendered, Result, ServerFlags, TemplateRequest};
+use pkgfn_sdk::{Error, Function, Info, Query, Render, Rendered, Result, TemplateRequest};
+use pkgfn_wire::{Listen, ServerFlags};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -94,7 +95,7 @@ impl Server {
         let (listen, function) = (flags.listen.clone(), Function::template(actor.clone()));
         let (stop, stopped) = oneshot::channel();
         let task =
-            tokio::spawn(async move { pkgfn_sdk::serve_until(function, &flags, async { drop(stopped.await) }).await });
+            tokio::spawn(async move { pkgfn_wire::serve_until(function, &flags, async { drop(stopped.await) }).await });
         let address = match listen {
             Listen::Unix(path) => {
                 until(|| path.exists()).await;
@@ -109,7 +110,7 @@ impl Server {
     }
 
     pub fn trial(&self, act: &str) -> Trial {
-        Trial::with_client(Client::connect(&self.address, &Security::default()).unwrap(), json!({"act": act}))
+        Trial::new(pkgfn_connect::connect(&self.address, &Security::default()).unwrap(), json!({"act": act}))
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use pkgfn_connect::Security;
 use pkgfn_fixture::{Authority, Identity, free_port};
-use pkgfn_sdk::client::{Client, Security};
-use pkgfn_sdk::{Listen, Result, TlsDir};
+use pkgfn_sdk::Result;
+use pkgfn_wire::{Listen, TlsDir};
 
 use crate::support::{Server, assert_fails};
 
@@ -18,7 +19,7 @@ async fn on_tcp(tls: Option<&Identity>, insecure: bool) -> Server {
 
 async fn name(server: &Server, identity: Option<&Identity>, insecure: bool) -> Result<String> {
     let security = Security { tls: identity.map(|identity| TlsDir(identity.folder.clone())), insecure };
-    Ok(Client::connect(&server.address, &security)?.describe().await?.name)
+    Ok(pkgfn_connect::connect(&server.address, &security)?.describe().await?.name)
 }
 
 #[tokio::test]

@@ -41,9 +41,9 @@ fn a_file_replaces_a_folder_and_only_that_folder() {
     let mut tree = with_links(&[]);
     ["config.yml", "config0", "config-b/c"].iter().for_each(|path| tree.add_file(path, "").unwrap());
     let paths = |entries: Vec<(&str, &Entry)>| entries.iter().map(|(path, _)| *path).collect::<Vec<_>>().join(" ");
-    assert_eq!(paths(tree.walk("")), "config config/v2.yml config-b config-b/c config.yml config0");
+    assert_eq!(paths(tree.iter().collect()), "config config-b config-b/c config.yml config/v2.yml config0");
     tree.add_file("config", "").unwrap();
-    assert_eq!(paths(tree.walk("")), "config config-b config-b/c config.yml config0");
+    assert_eq!(paths(tree.iter().collect()), "config config-b config-b/c config.yml config0");
 }
 
 #[test]

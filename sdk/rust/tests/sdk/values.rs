@@ -1,8 +1,10 @@
 //! `valuesFrom` and `inline`.
 
+use pkgfn_fixture::TrialExt;
+use pkgfn_inputs::{Inline, ValuesSource, all_values};
 use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::testing::Trial;
-use pkgfn_sdk::{Function, Info, Inline, Render, Rendered, Result, TemplateRequest, ValuesSource};
+use pkgfn_sdk::{Function, Info, Render, Rendered, Result, TemplateRequest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,7 +29,7 @@ impl Render for Show {
     }
 
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
-        let files = request.all_values(&request.options.from)?;
+        let files = all_values(&request, &request.options.from)?;
         let text = files.iter().map(|file| format!("{}={};", file.name, String::from_utf8_lossy(&file.data)));
         let mut rendered = Rendered::yaml(text.collect::<String>());
         rendered.tree = Some(request.options.inline.tree(&request.context)?);

@@ -61,7 +61,7 @@ impl Target {
             }
             None => {
                 let known = refs.names().filter_map(|name| name.strip_prefix(BRANCHES).or(name.strip_prefix(TAGS)));
-                let close = pkgfn_sdk::did_you_mean(short, known).map(|name| format!("did you mean `{name}`?"));
+                let close = pkgfn_wire::did_you_mean(short, known).map(|name| format!("did you mean `{name}`?"));
                 Err(Error::new(format!("there is no branch or tag `{short}`")).help(close.unwrap_or_default()))
             }
         }

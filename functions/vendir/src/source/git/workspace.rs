@@ -9,8 +9,8 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pkgfn_oci::Network;
-use pkgfn_sandbox::PrivateFolder;
-use pkgfn_sdk::{Error, Result, program};
+use pkgfn_sandbox::{PrivateFolder, program};
+use pkgfn_sdk::{Error, Result};
 use url::Url;
 use walkdir::WalkDir;
 

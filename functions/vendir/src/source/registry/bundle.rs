@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use futures::{StreamExt, TryStreamExt, stream};
 use pkgfn_oci::{Client, Manifest, Reference, Repository};
 use pkgfn_sdk::{Error, Result, ResultExt};
+use pkgfn_wire::TreeExt;
 use pkgfn_yaml::json::{EmitOptions, emit_with, parse_all};
 use serde_json::{Map, Value, json};
 

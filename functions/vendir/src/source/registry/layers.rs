@@ -4,6 +4,7 @@ use pkgfn_archive::{Member, read_tar};
 use pkgfn_oci::{Client, Manifest, Repository};
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result, ResultExt};
+use pkgfn_wire::TreeExt;
 
 use crate::call::Call;
 use crate::download::Download;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, select_all};
 use pkgfn_planner::App;
-use pkgfn_sdk::client::{Host, Input, Method};
 use pkgfn_sdk::{Deployed, Error, Event, Query, Result, capability};
+use pkgfn_wire::{Host, Input, Method};
 use serde_json::Value;
 
 use crate::directory::Handle;
@@ -68,7 +68,12 @@ impl Waiting {
         let (host, mut pause) = (Quiet { waiting: self, probe }, probe.pause);
         loop {
             tokio::time::sleep(pause.max(SHORTEST_PAUSE)).await;
-            match probe.function.client.deploy(Method::Deploy, probe.input.clone(), probe.timeout, &host).await {
+            match probe
+                .function
+                .client
+                .call::<Deployed>(Method::Deploy, probe.input.clone(), probe.timeout, &host)
+                .await
+            {
                 Ok(deployed) if digest(&probe.input, &deployed) == probe.answer => {
                     pause = deployed.run_again_after.unwrap_or(FAILED_PAUSE);
                 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use memchr::memmem;
 use pkgfn_planner::Step;
 use pkgfn_redact::looks_random;
-use pkgfn_sdk::client::Input;
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, ResourceId, Tree};
+use pkgfn_wire::Input;
 use serde_json::Value;
 
 use crate::pipeline::{stream, values};

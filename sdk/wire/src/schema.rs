@@ -1,0 +1,172 @@
+//! Checks options against a schema, and finds what they ask of the host.
+
+mod derive;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+pub use derive::derive_schema;
+use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
+use pkgfn_proto::reference::Kind;
+use serde_json::{Map, Value};
+
+use crate::{Error, Result};
+
+/// A JSON Schema for options, or for any other input that people write. Clones share the compiled form.
+#[derive(Clone)]
+pub struct Schema {
+    json: Arc<Value>,
+    noun: &'static str,
+    validator: Arc<OnceLock<Result<Validator>>>,
+}
+
+/// What some options ask the host to send beside them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Secrets and ConfigMaps, by name.
+    pub references: BTreeSet<(Kind, String)>,
+    /// The cluster's version and APIs.
+    pub cluster_facts: bool,
+}
+
+impl Schema {
+    /// A schema for options.
+    pub fn new(json: Value) -> Self {
+        Self { json: Arc::new(json), noun: "option", validator: Arc::default() }
+    }
+
+    /// Calls a key something other than an "option" in errors.
+    #[must_use]
+    pub fn with_noun(self, noun: &'static str) -> Self {
+        Self { noun, ..self }
+    }
+
+    /// The schema itself.
+    pub fn as_json(&self) -> &Value {
+        &self.json
+    }
+
+    /// Drops null fields, fills in defaults and validates, reporting all problems at once. `place` gets the JSON
+    /// pointer of each, to add a file and a line. No message quotes a value.
+    pub fn check(&self, mut value: Value, place: impl Fn(&str, Error) -> Error) -> Result<Value> {
+        if value.is_null() {
+            value = Map::new().into();
+        }
+        fill(&self.json, &mut value);
+        let validator = self.validator()?;
+        if !validator.is_valid(&value) {
+            let errors = validator.iter_errors(&value).flat_map(|error| self.explain(&error));
+            Error::check(errors.map(|(pointer, error)| place(&pointer, error)))?;
+        }
+        Ok(value)
+    }
+
+    /// What the options ask of the host, by the schema's `x-pkgfn-input` keywords.
+    pub fn needs(&self, options: &Value) -> Needs {
+        let mut needs = Needs::default();
+        collect(&self.json, options, &mut needs);
+        needs
+    }
+
+    /// Fails if the schema itself is not valid.
+    pub fn compile(&self) -> Result<()> {
+        self.validator().map(drop)
+    }
+
+    fn validator(&self) -> Result<&Validator> {
+        let validator = self.validator.get_or_init(|| {
+            // OpenAPI's formats, such as `int32`, are not JSON Schema's.
+            let built = jsonschema::options().should_validate_formats(false).build(&self.json);
+            built.map_err(|error| Error::new(format!("the options schema is not valid: {error}")))
+        });
+        validator.as_ref().map_err(Clone::clone)
+    }
+
+    fn explain(&self, error: &ValidationError) -> Vec<(String, Error)> {
+        let pointer = error.instance_path().as_str();
+        let noun = self.noun;
+        let below = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+        let parent = error.schema_path().as_str().rsplit_once('/').map_or("", |(parent, _)| parent);
+        let unknown = |key: &String| {
+            let known = self.json.pointer(&format!("{parent}/properties")).and_then(Value::as_object);
+            let error = Error::new(format!("unknown {noun} `{}`", dotted(&below(key))));
+            (below(key), error.suggest(key, known.into_iter().flat_map(Map::keys).map(String::as_str)))
+        };
+        let message = match (error.kind(), error.instance().as_object()) {
+            (ValidationErrorKind::AdditionalProperties { unexpected }, _) => {
+                return unexpected.iter().map(unknown).collect();
+            }
+            (ValidationErrorKind::Required { property }, _) => {
+                format!("missing {noun} `{}`", dotted(&below(property.as_str().unwrap_or_default())))
+            }
+            _ if pointer.is_empty() => error.masked_with(format!("the set of {noun}s")).to_string(),
+            _ => error.masked_with(format!("{noun} `{}`", dotted(pointer))).to_string(),
+        };
+        vec![(pointer.to_owned(), Error::new(message))]
+    }
+}
+
+/// Writes `/a/0/b` as `a[0].b`.
+fn dotted(pointer: &str) -> String {
+    let mut path = String::new();
+    for part in pointer.split('/').skip(1) {
+        if part.parse::<usize>().is_ok() {
+            path = format!("{path}[{part}]");
+        } else {
+            let dot = if path.is_empty() { "" } else { "." };
+            path = format!("{path}{dot}{}", part.replace("~1", "/").replace("~0", "~"));
+        }
+    }
+    path
+}
+
+/// The schema of a map's value or of a list's item.
+fn child<'a>(schema: &'a Value, key: Option<&str>) -> Option<&'a Value> {
+    match key {
+        Some(key) => schema.get("properties").and_then(|all| all.get(key)).or(schema.get("additionalProperties")),
+        None => schema.get("items"),
+    }
+}
+
+fn fill(schema: &Value, value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            if let Some(properties) = schema.get("properties").and_then(Value::as_object) {
+                fields.retain(|key, field| !(field.is_null() && properties.contains_key(key)));
+                for (key, property) in properties {
+                    if let Some(default) = property.get("default").filter(|default| !default.is_null()) {
+                        fields.entry(key).or_insert_with(|| default.clone());
+                    }
+                }
+            }
+            for (key, field) in fields {
+                child(schema, Some(key)).into_iter().for_each(|schema| fill(schema, field));
+            }
+        }
+        Value::Array(items) => {
+            child(schema, None).into_iter().for_each(|schema| items.iter_mut().for_each(|item| fill(schema, item)));
+        }
+        _ => {}
+    }
+}
+
+fn collect(schema: &Value, value: &Value, needs: &mut Needs) {
+    let branches = ["oneOf", "anyOf", "allOf"].into_iter().filter_map(|keyword| schema.get(keyword)?.as_array());
+    branches.flatten().for_each(|branch| collect(branch, value, needs));
+    match (schema.get("x-pkgfn-input").and_then(Value::as_str), value) {
+        (Some("secret"), Value::String(name)) => drop(needs.references.insert((Kind::Secret, name.clone()))),
+        (Some("configMap"), Value::String(name)) => drop(needs.references.insert((Kind::ConfigMap, name.clone()))),
+        (Some("clusterFacts"), Value::Object(fields)) if fields.is_empty() => needs.cluster_facts = true,
+        (_, Value::Object(fields)) => {
+            for (key, field) in fields {
+                child(schema, Some(key)).into_iter().for_each(|schema| collect(schema, field, needs));
+            }
+        }
+        (_, Value::Array(items)) => {
+            for item in items {
+                child(schema, None).into_iter().for_each(|schema| collect(schema, item, needs));
+            }
+        }
+        _ => {}
+    }
+}
