@@ -27,10 +27,7 @@ class Query:
 
 
 class Unobserved(BaseException):
-    """Unwinds a call that must start again with objects. Not an Exception, so that no handler swallows it."""
-
-    def __init__(self, queries: list[Query]) -> None:
-        self.queries = queries
+    """Unwinds a call that must start again with objects. Not an Exception, so that a handler stops here."""
 
 
 @dataclass(repr=False)
@@ -55,6 +52,8 @@ class Request:
     secrets: dict[str, dict[str, bytes]] = field(default_factory=dict)
     config_maps: dict[str, dict[str, bytes]] = field(default_factory=dict)
     observations: list[tuple[Query, Any]] = field(default_factory=list)
+    #: What `observe` has asked for and the host has not answered. Once there is any, the call's outcome is to ask.
+    open_queries: list[Query] = field(default_factory=list)
     is_active: Callable[[], bool] = lambda: True
     #: Sends one part of the response at once, such as `change={...}`.
     report: Callable[..., None] = lambda **_: None
@@ -78,12 +77,17 @@ class Request:
         self.report(log={"level": "LEVEL_WARNING", "message": message[:16384]})
 
     def observe(self, *queries: Query) -> list[list[Any]]:
-        """The objects that match each query. The call starts again to get them, so observe before anything else."""
+        """The objects that match each query.
+
+        The first time, this raises. The host then reads the objects and starts the call again, whatever the handler
+        does with that exception, and drops what it reported or returned after it. So observe before changing anything.
+        """
         missing = [query for query in queries if all(seen != query for seen, _ in self.observations)]
         if missing and "observe" not in self.call.capabilities:
             raise Failure("this step needs a host with the `observe` capability")
         if missing:
-            raise Unobserved(missing)
+            self.open_queries.extend(missing)
+            raise Unobserved
         return [[found for seen, found in self.observations if seen == query and found] for query in queries]
 
     def check_active(self) -> None:

@@ -18,7 +18,7 @@ from .documents import alias_bytes
 from .errors import Failure
 from .function import METHODS, Function
 from .proto import PACKAGE, message
-from .request import Request, Unobserved
+from .request import Request
 from .slots import Slots
 from .wire import BrokenRequest, Part, read_request, result_parts
 
@@ -87,7 +87,8 @@ class Services:
             raise
         replies: queue.SimpleQueue[Part | list[Part]] = queue.SimpleQueue()
         request.is_active = lambda: context.is_active() and time.monotonic() < deadline
-        request.report = lambda **part: replies.put(part)
+        # What a handler says without its answers is not true, and it will run again with them.
+        request.report = lambda **part: None if request.open_queries else replies.put(part)
         threading.Thread(target=lambda: replies.put(self._run(method, request)), daemon=True).start()
         while request.is_active():
             try:
@@ -106,19 +107,20 @@ class Services:
         try:
             request.options = self.function.read_options(request.call.options)
             parts = list(result_parts(getattr(self.function, method)(request)))
-        except Unobserved as wanted:
-            parts = [{"observe": {"queries": [dataclasses.asdict(query) for query in wanted.queries]}}]
         except Failure as failure:
             parts = [{"failure": {"problems": failure.problems}}]
         except BaseException as error:  # noqa: BLE001
             # Its text may hold the request's data, so the log has only its type and place.
             place = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s crashed with %s\n%s", request.call.step, type(error).__name__, place)
+            if not request.open_queries:
+                log.error("%s crashed with %s\n%s", request.call.step, type(error).__name__, place)
             parts = [{"failure": {"problems": CRASHED.problems}}]
         finally:
             self.slots.release(request.call.app.namespace)
-        app = request.call.app
-        log.info("%s app=%s/%s step=%r outcome=%s", method, app.namespace, app.name, request.call.step, *parts[-1])
+        if request.open_queries:
+            parts = [{"observe": {"queries": [dataclasses.asdict(query) for query in request.open_queries]}}]
+        app, step = f"{request.call.app.namespace}/{request.call.app.name}", request.call.step
+        log.info("%s function=%s app=%s step=%r outcome=%s", method, self.function.name, app, step, *parts[-1])
         return parts
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from .documents import dump_documents
 from .function import Function
 from .proto import message
-from .request import Query, Request, Unobserved
+from .request import Query, Request
 
 
 def call(
@@ -30,9 +30,15 @@ def call(
     request = Request(options=function.read_options(json.dumps(options).encode()), **{**defaults, **fields})
     for _ in range(11):
         try:
-            return getattr(function, method)(request)
-        except Unobserved as wanted:
-            for query in wanted.queries:
+            result = getattr(function, method)(request)
+        except BaseException:
+            if not request.open_queries:
+                raise
+        if not request.open_queries:
+            return result
+        while request.open_queries:
+            query = request.open_queries.pop()
+            if all(seen != query for seen, _ in request.observations):
                 matches = [item for item in observed if _matches(item, query)]
                 request.observations.extend((query, item) for item in matches or [None])
     raise AssertionError("the function still asks for objects after 10 rounds")
