@@ -39,7 +39,10 @@ pub fn read_head([kind, len @ ..]: [u8; HEAD_BYTES]) -> io::Result<(Kind, usize)
 
 fn checked(len: usize) -> io::Result<usize> {
     if len > MAX_FRAME_BYTES {
-        return Err(io::Error::other(format!("the input or output is over {} MiB", MAX_FRAME_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "the input or output is over {:.0}",
+            bytesize::ByteSize(MAX_FRAME_BYTES as u64)
+        )));
     }
     Ok(len)
 }

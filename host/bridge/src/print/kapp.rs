@@ -1,6 +1,7 @@
 //! The deploy stage's progress in kapp's layout, which people and kctrl read in an App's status.
 
 use std::fmt::Display;
+use std::io::Write;
 use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -8,6 +9,7 @@ use pkgfn_planner::Step;
 use pkgfn_runner::{Action, Progress, Update};
 use pkgfn_sdk::proto::{change::Operation, log::Level};
 use pkgfn_sdk::{Bytes, Change, Event, Resource, ResourceId};
+use tabwriter::TabWriter;
 
 use super::output::{Output, Stream};
 
@@ -146,18 +148,18 @@ fn row(id: Option<&ResourceId>, rest: &[&str]) -> Vec<String> {
     let id = id.cloned().unwrap_or_default();
     let namespace = if id.namespace.is_empty() { "(cluster)" } else { &id.namespace };
     let cells = [namespace, &id.name, &id.kind].into_iter().chain(rest.iter().copied());
-    cells.map(|cell| if cell.is_empty() { "-".into() } else { cell.replace('\n', " ") }).collect()
+    cells.map(|cell| if cell.is_empty() { "-".into() } else { cell.replace(['\n', '\t'], " ") }).collect()
 }
 
 fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let heading: Vec<_> = ["Namespace", "Name", "Kind"].iter().chain(titles).map(|title| title.to_string()).collect();
-    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
-    // One long message must not pad every row.
-    let width = |column: usize| rows.iter().map(|row| row[column].len().min(128)).max().unwrap_or_default();
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    let mut table = TabWriter::new(Vec::new()).minwidth(0);
+    // Writing to memory cannot fail.
+    let _ = [heading].into_iter().chain(rows).try_for_each(|row| {
+        // One long message must not pad every row, so no tab ends its cell.
+        let cells: String =
+            row.iter().map(|cell| [cell, if cell.len() > 128 { "  " } else { "\t" }].concat()).collect();
+        writeln!(table, "{}", cells.trim_end())
+    });
+    String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).into_owned()
 }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use pkgfn_planner::kapp_controller::carrier;
 use pkgfn_runner::Waiting;
 use pkgfn_sdk::{App, Result};
@@ -20,9 +21,9 @@ pub const IN_PROGRESS: &str = "in progress:";
 
 /// After this an App is woken with no news, so that the host does not follow one that is gone.
 const FOLLOW_TIME: Duration = Duration::from_hours(1);
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
-/// From here on kapp-controller's own retries are as good.
-const LAST_PAUSE: Duration = Duration::from_mins(10);
+/// Up to eight and a half minutes. From there on kapp-controller's own retries are as good.
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(2)).without_max_delay().with_max_times(9);
 const LIST_PAUSE: Duration = Duration::from_secs(10);
 
 /// A task for each App with an unfinished deploy, by its UID.
@@ -75,16 +76,15 @@ impl Requeuer {
 
 /// Once is not enough: a reconcile that is just ending overwrites the request, and the next one can fail early.
 async fn wake(cluster: &ManagementCluster, app: &App) {
-    let (name, mut pause) = (format!("{}/{}", app.namespace, app.name), FIRST_PAUSE);
+    let name = format!("{}/{}", app.namespace, app.name);
     tracing::info!(app = name, "asking for a reconcile");
-    while pause < LAST_PAUSE {
+    for pause in PAUSES.build() {
         match cluster.request_reconcile(app).await {
             Ok(true) => {}
             Ok(false) => return,
             Err(error) => tracing::warn!(app = name, "asking for a reconcile: {error}"),
         }
         sleep(pause).await;
-        pause *= 2;
     }
 }
 
