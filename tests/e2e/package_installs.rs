@@ -114,3 +114,16 @@ fn a_key_among_others_is_refused_as_values_and_as_overlays() {
         assert_has(&failure(&mut pkgfn(&folder, &["render", "-f", "all.yml"])), &["key `a.yml`", "`a.yml`, `b.yml`"]);
     }
 }
+
+#[test]
+fn a_diff_shows_an_overlays_effect_but_not_its_tokens() {
+    let Some(shop) = Shop::new() else { return };
+    let overlay = "#@ load('@ytt:overlay', 'overlay')\n#@overlay/match by=overlay.all\n\
+                   #@overlay/match-child-defaults missing_ok=True\n---\ndata:\n  team: platform\n  token: Zx81kq0PwT\n";
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "o"}, "stringData": {"o.yml": overlay}});
+    let mut install = install();
+    install["metadata"]["annotations"] = json!({"ext.packaging.carvel.dev/ytt-paths-from-secret-name": "o"});
+    let diff = run(&mut shop.command("diff", &[&package("1.0.0", ""), &install, &secret]));
+    assert_has(&diff, &["team: platform", "token: <redacted>"]);
+}

@@ -114,7 +114,8 @@ impl Values {
         }
     }
 
-    fn add_random_words(&mut self, text: &str) {
+    /// Adds only the words of a text that look like generated passwords or tokens.
+    pub fn add_random_words(&mut self, text: &str) {
         let words = text.split(|character: char| !character.is_ascii_alphanumeric());
         let is_api_version = |word: &str| word.starts_with('v') && (word.contains("alpha") || word.contains("beta"));
         let words = words.filter(|word| word.len() >= 7 && looks_random(word.as_bytes()) && !is_api_version(word));

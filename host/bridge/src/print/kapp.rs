@@ -158,7 +158,7 @@ fn table(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let _ = [heading].into_iter().chain(rows).try_for_each(|row| {
         // One long message must not pad every row, so no tab ends its cell.
         let cells: String =
-            row.iter().map(|cell| [cell, if cell.len() > 128 { "  " } else { "\t" }].concat()).collect();
+            row.iter().map(|cell| [cell.as_str(), if cell.len() > 128 { "  " } else { "\t" }].concat()).collect();
         writeln!(table, "{}", cells.trim_end())
     });
     String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).into_owned()

@@ -158,7 +158,13 @@ impl Seen {
 
     fn values(&self, level: Level) -> Values {
         let mut values = Values::default();
-        self.data.iter().filter(|(_, own)| **own >= level).for_each(|(data, _)| values.add(data));
+        for (data, _) in self.data.iter().filter(|(_, own)| **own >= level) {
+            // An overlay is in a Secret because a PackageInstall takes it no other way, and a diff is to show its effect.
+            match level == Level::Secret && values::is_overlay(data) {
+                true => values.add_random_words(&String::from_utf8_lossy(data)),
+                false => values.add(data),
+            }
+        }
         if level == Level::Package {
             self.public.sources().filter(|file| values::holds_values(file)).for_each(|file| values.add(&file));
         }

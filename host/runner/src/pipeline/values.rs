@@ -29,3 +29,8 @@ pub fn holds_values(file: &[u8]) -> bool {
     const ANNOTATION: &[u8] = b"#@data/values";
     memmem::find_iter(file, ANNOTATION).any(|at| file.get(at + ANNOTATION.len()) != Some(&b'-'))
 }
+
+/// Whether a file is a ytt overlay of manifests, and not of data values.
+pub fn is_overlay(file: &[u8]) -> bool {
+    memmem::find(file, b"#@overlay/").is_some() && !holds_values(file)
+}
