@@ -2,11 +2,13 @@
 
 use std::str::FromStr;
 
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use pkgfn_oci::{Reference, Repository};
 use pkgfn_sdk::{Error, Result};
 
 use crate::Image;
-use crate::mirror::Mirror;
+use crate::informer::Informer;
 
 /// The label of the ConfigMaps that together make the list.
 pub(crate) const SELECTOR: &str = "pkgfn.carvel.dev/allow-list=true";
@@ -57,10 +59,11 @@ impl Pattern {
 }
 
 /// Fails unless a line of some list matches. With no list, nothing may run.
-pub(crate) fn check(lists: &Mirror, namespace: &str, image: &Image) -> Result<()> {
-    let mut faults = String::new();
-    for (name, list) in lists.all() {
-        for (index, line) in list["data"]["images"].as_str().unwrap_or_default().lines().enumerate() {
+pub(crate) fn check(lists: &Informer<ConfigMap>, image: &Image) -> Result<()> {
+    let (namespace, mut faults) = (lists.api.namespace().unwrap_or_default(), String::new());
+    for list in lists.list() {
+        let (name, images) = (list.name_any(), list.data.as_ref().and_then(|data| data.get("images")));
+        for (index, line) in images.into_iter().flat_map(|images| images.lines()).enumerate() {
             let line = line.split('#').next().unwrap_or_default().trim();
             match line.parse::<Pattern>() {
                 Ok(pattern) if pattern.matches(image) => return Ok(()),

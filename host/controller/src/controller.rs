@@ -1,188 +1,112 @@
 //! Makes the cluster match its PackageFunctions and FunctionRuntimes.
 //!
-//! A cluster has tens of these, and they depend on each other, so any change starts one pass over all of them. A pass
-//! reads only mirrors, and writes only what differs.
+//! A cluster has tens of these, and they depend on each other and on one certificate authority. So there is no work
+//! queue of objects: any change starts one pass over all of them, which reads caches and writes only what differs.
 
 mod authority;
 mod certificates;
 mod condition;
+mod context;
 mod function;
 mod lease;
+mod partial;
 mod readiness;
 mod runtime;
 mod users;
 mod workload;
 
-use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use authority::Authority;
+pub use context::Settings;
+use context::{Context, RESYNC_TIME, RETRY_TIME, Reconciler};
 use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
-use lease::Lease;
-use pkgfn_sdk::{Error, Result, ResultExt};
-use serde::Deserialize;
-use serde_json::Value;
-use tokio::sync::watch;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, ResourceExt};
+use lease::LeaderElector;
+use pkgfn_sdk::{Result, ResultExt};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::allow;
-use crate::api::{self, Api};
-use crate::identity::Identity;
-use crate::mirror::{Mirror, Mirrors, lock};
-use crate::replicas::RUNTIME_LABEL;
-use crate::resources::{FunctionRuntime, PackageFunction};
+use crate::endpoints::RUNTIME_LABEL;
+use crate::informer::{InformerFactory, lock};
 
 /// Lets the changes of a busy cluster share a pass.
-const PAUSE: Duration = Duration::from_millis(200);
-const RETRY_TIME: Duration = Duration::from_secs(3);
-const RESYNC_TIME: Duration = Duration::from_mins(5);
-
-/// The controller's settings.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Where functions run, and where the allow-list and the certificates are.
-    pub namespace: String,
-    /// How long a certificate lasts. It is renewed at half of that.
-    pub certificate_lifetime: Duration,
-    /// How long a runtime stays after its last user has gone.
-    pub idle_time: Duration,
-}
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
 /// Waits to be the leader, and then works until `stop`. Fails if it loses the lead.
-pub async fn run(client: kube::Client, settings: Settings, stop: BoxFuture<'_, ()>) -> Result<()> {
-    let api = Api { client, namespace: settings.namespace.clone() };
-    let mut lease = Lease::new(api.clone());
+pub async fn run(client: Client, settings: Settings, stop: BoxFuture<'_, ()>) -> Result<()> {
+    let mut elector = LeaderElector::new(Api::namespaced(client.clone(), &settings.namespace));
     let lead = async {
-        lease.acquire().await;
-        let controller = Controller::new(api, settings);
+        elector.acquire().await;
         tokio::select! {
-            error = lease.keep() => Err(error),
-            () = controller.work() => Ok(()),
+            error = elector.keep() => Err(error),
+            () = work(client, settings) => Ok(()),
         }
     };
     tokio::select! {
         result = lead => return result,
         () = stop => {}
     }
-    lease.release().await.context("giving up the lead")
+    elector.release().await.context("giving up the lead")
 }
 
-struct Controller {
-    api: Api,
-    settings: Settings,
-    changes: watch::Sender<()>,
-    functions: Mirror,
-    runtimes: Mirror,
-    allow_lists: Mirror,
-    apps: Mirror,
-    secrets: Mirror,
-    deployments: Mirror,
-    services: Mirror,
-    slices: Mirror,
-    pods: Mirror,
-    /// By the runtime's UID, and kind.
-    applied: Mutex<HashMap<(String, &'static str), runtime::Applied>>,
-    /// When the next pass is due if nothing changes.
-    next_pass: Mutex<Instant>,
-}
-
-/// What all the work of one pass shares.
-struct Pass<'a> {
-    controller: &'a Controller,
-    now: Timestamp,
-    authority: Authority,
-    host: Identity,
-    /// Oldest first.
-    functions: Vec<PackageFunction>,
-    runtimes: Vec<FunctionRuntime>,
-}
-
-impl Controller {
-    fn new(api: Api, settings: Settings) -> Self {
-        let mirrors = Mirrors::new(&api);
-        Self {
-            functions: mirrors.labelled(api::FUNCTION, ""),
-            runtimes: mirrors.labelled(api::RUNTIME, ""),
-            allow_lists: mirrors.labelled(api::CONFIG_MAP, allow::SELECTOR),
-            apps: mirrors.reduced(api::APP, users::summary),
-            secrets: mirrors.labelled(api::SECRET, certificates::LABEL),
-            deployments: mirrors.labelled(api::DEPLOYMENT, RUNTIME_LABEL),
-            services: mirrors.labelled(api::SERVICE, RUNTIME_LABEL),
-            slices: mirrors.labelled(api::ENDPOINT_SLICE, RUNTIME_LABEL),
-            pods: mirrors.labelled(api::POD, RUNTIME_LABEL),
-            changes: mirrors.changes,
-            applied: Mutex::default(),
-            next_pass: Mutex::new(Instant::now()),
-            api,
-            settings,
-        }
-    }
-
-    async fn work(&self) {
-        let mut changes = self.changes.subscribe();
-        // Apps are left out: the controller may be installed before kapp-controller.
-        let Self { functions, runtimes, allow_lists, secrets, deployments, services, slices, pods, .. } = self;
-        let needed = [functions, runtimes, allow_lists, secrets, deployments, services, slices, pods];
-        loop {
-            *lock(&self.next_pass) = Instant::now() + RESYNC_TIME;
-            changes.mark_unchanged();
-            if needed.iter().all(|mirror| mirror.is_filled() == Ok(true)) {
-                self.report(self.pass().await);
-            }
-            let due = *lock(&self.next_pass);
-            // Either a change or the time starts the next pass.
-            let _ = timeout_at(due, changes.changed()).await;
-            sleep(PAUSE).await;
-        }
-    }
-
-    async fn pass(&self) -> Result<()> {
-        let now = Timestamp::now();
-        let authority = self.authority(now).await.context("the certificate authority")?;
-        let host = self.host_certificate(&authority, now).await.context("the hosts' certificate")?;
-        let mut functions: Vec<PackageFunction> = read(&self.functions)?;
-        functions.sort_by_key(|function| function.metadata.creation_timestamp.clone());
-        let pass = Pass { controller: self, now, authority, host, functions, runtimes: read(&self.runtimes)? };
-        lock(&self.applied).retain(|(uid, _), _| pass.runtimes.iter().any(|it| it.metadata.uid.as_ref() == Some(uid)));
-
-        for function in &pass.functions {
-            let result = pass.function(function).await;
-            self.report(result.with_context(|| format!("PackageFunction `{}`", name(&function.metadata))));
-        }
-        // Together, because one may be waiting for a server that does not answer.
-        let results = join_all(pass.runtimes.iter().map(|runtime| pass.runtime(runtime))).await;
-        for (runtime, result) in pass.runtimes.iter().zip(results) {
-            self.report(result.with_context(|| format!("FunctionRuntime `{}`", name(&runtime.metadata))));
-        }
-        Ok(())
-    }
-
-    fn report(&self, result: Result<()>) {
-        if let Err(error) = result {
-            tracing::warn!("{error}");
-            self.wake_in(RETRY_TIME);
-        }
-    }
-
-    fn wake_in(&self, time: Duration) {
-        let mut next_pass = lock(&self.next_pass);
-        *next_pass = (Instant::now() + time.min(RESYNC_TIME)).min(*next_pass);
-    }
-
-    fn wake_at(&self, time: Timestamp) {
-        self.wake_in(time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-    }
-}
-
-fn read<T: for<'de> Deserialize<'de>>(mirror: &Mirror) -> Result<Vec<T>> {
-    let read = |(name, object): (&String, &std::sync::Arc<Value>)| {
-        T::deserialize(&**object).map_err(|error| Error::new(format!("reading `{name}`: {error}")))
+async fn work(client: Client, settings: Settings) {
+    let mut informers = InformerFactory::new(client, &settings.namespace);
+    let mut changes = informers.changes.subscribe();
+    let context = Context {
+        functions: informers.cluster(),
+        runtimes: informers.cluster(),
+        allow_lists: informers.labelled(allow::SELECTOR),
+        // The controller may be installed before kapp-controller.
+        apps: informers.optional(Config::default().page_size(50), partial::trim_app),
+        secrets: informers.labelled(certificates::LABEL),
+        deployments: informers.labelled(RUNTIME_LABEL),
+        services: informers.labelled(RUNTIME_LABEL),
+        slices: informers.labelled(RUNTIME_LABEL),
+        pods: informers.labelled(RUNTIME_LABEL),
+        applied: Mutex::default(),
+        next_pass: Mutex::new(Instant::now()),
+        settings,
     };
-    mirror.all().iter().map(read).collect()
+    loop {
+        *lock(&context.next_pass) = Instant::now() + RESYNC_TIME;
+        changes.mark_unchanged();
+        if informers.have_synced() == Ok(true) {
+            report(&context, reconcile(&context).await);
+        }
+        let due = *lock(&context.next_pass);
+        // Either a change or the time starts the next pass.
+        let _ = timeout_at(due, changes.changed()).await;
+        sleep(DEBOUNCE).await;
+    }
 }
 
-fn name(metadata: &kube::api::ObjectMeta) -> &str {
-    metadata.name.as_deref().unwrap_or_default()
+async fn reconcile(context: &Context) -> Result<()> {
+    let now = Timestamp::now();
+    let authority = context.authority(now).await.context("the certificate authority")?;
+    let host = context.host_certificate(&authority, now).await.context("the hosts' certificate")?;
+    let (mut functions, runtimes) = (context.functions.list(), context.runtimes.list());
+    functions.sort_by_key(|function| function.creation_timestamp());
+    lock(&context.applied).retain(|(uid, _), _| runtimes.iter().any(|it| it.metadata.uid.as_ref() == Some(uid)));
+    let pass = Reconciler { context, now, authority, host, functions, runtimes };
+
+    for function in &pass.functions {
+        let result = pass.function(function).await;
+        report(context, result.with_context(|| format!("PackageFunction `{}`", function.name_any())));
+    }
+    // Together, because one may be waiting for a server that does not answer.
+    let results = join_all(pass.runtimes.iter().map(|runtime| pass.runtime(runtime))).await;
+    for (runtime, result) in pass.runtimes.iter().zip(results) {
+        report(context, result.with_context(|| format!("FunctionRuntime `{}`", runtime.name_any())));
+    }
+    Ok(())
+}
+
+fn report(context: &Context, result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("{error}");
+        context.requeue_after(RETRY_TIME);
+    }
 }

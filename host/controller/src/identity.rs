@@ -1,13 +1,12 @@
 //! One party's certificates, as a TLS Secret holds them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use pkgfn_sdk::{Error, Result, ResultExt};
-use serde_json::{Value, json};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
-
-use crate::api::text;
 
 /// The Secret with the client certificate that hosts use.
 pub const HOST_SECRET: &str = "pkgfn-host-tls";
@@ -22,16 +21,15 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn from_secret(secret: &Value) -> Option<Self> {
+    pub fn from_secret(secret: &Secret) -> Option<Self> {
         let part = |key| secret_text(secret, key);
         Some(Self { authorities: part("ca.crt")?, certificate: part("tls.crt")?, key: part("tls.key")? })
     }
 
     /// A Secret's `data`.
-    pub fn to_data(&self) -> Value {
-        let [authorities, certificate, key] =
-            [&self.authorities, &self.certificate, &self.key].map(|pem| STANDARD.encode(pem));
-        json!({"ca.crt": authorities, "tls.crt": certificate, "tls.key": key})
+    pub fn to_data(&self) -> BTreeMap<String, ByteString> {
+        let parts = [("ca.crt", &self.authorities), ("tls.crt", &self.certificate), ("tls.key", &self.key)];
+        parts.map(|(key, pem)| (key.into(), ByteString(pem.clone().into()))).into()
     }
 
     /// A channel to the server at `HOST:PORT`, which must prove that it is `name`. It connects at the first call.
@@ -50,8 +48,8 @@ impl Identity {
 }
 
 /// The text under a key of a Secret, unless it is missing or empty.
-pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
-    String::from_utf8(STANDARD.decode(text(&secret["data"][key])).ok()?).ok().filter(|text| !text.is_empty())
+pub fn secret_text(secret: &Secret, key: &str) -> Option<String> {
+    String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok().filter(|text| !text.is_empty())
 }
 
 /// The `HOST:PORT` and the host of an `endpoint` that is called over mutual TLS. Sockets and plain TCP give `None`.

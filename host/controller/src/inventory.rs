@@ -1,9 +1,9 @@
 //! Reads all of a cluster's functions at once.
 
+use kube::{Api, Client};
 use pkgfn_sdk::{Error, Result};
-use serde::de::DeserializeOwned;
 
-use crate::api::{self, Api, Kind};
+use crate::api::{self, Object};
 use crate::resources::{FunctionRuntime, PackageFunction};
 
 /// A cluster's functions and runtimes, by name.
@@ -16,14 +16,13 @@ pub struct Inventory {
 
 impl Inventory {
     /// Lists both kinds.
-    pub async fn read(client: kube::Client) -> Result<Self> {
-        // Neither kind has a namespace.
-        let api = Api { client, namespace: String::new() };
-        Ok(Self { functions: list(&api, api::FUNCTION).await?, runtimes: list(&api, api::RUNTIME).await? })
+    pub async fn read(client: Client) -> Result<Self> {
+        Ok(Self { functions: list(&client).await?, runtimes: list(&client).await? })
     }
 }
 
-async fn list<T: DeserializeOwned>(api: &Api, kind: Kind) -> Result<Vec<T>> {
-    let missing = || Error::new(format!("the cluster does not know {}s", kind.name)).help("see `pkgfn install --help`");
-    Ok(serde_json::from_value(api.list(kind).await?.ok_or_else(missing)?["items"].take())?)
+async fn list<K: Object>(client: &Client) -> Result<Vec<K>> {
+    let missing = || Error::new(format!("the cluster does not know {}s", K::kind(&())));
+    let list = api::call(Api::all(client.clone()).list(&Default::default())).await?;
+    Ok(list.ok_or_else(|| missing().help("see `pkgfn install --help`"))?.items)
 }

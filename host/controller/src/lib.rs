@@ -1,22 +1,24 @@
 //! Runs functions as cluster resources, and finds them for a host.
 //!
-//! A PackageFunction gives an image a name. A FunctionRuntime stands for one image, whoever names it, and the
-//! [`controller`] runs it as a Deployment and a Service. A host finds a step's servers through a [`ClusterDirectory`],
-//! which starts runtimes on demand and notes the Apps that use them.
+//! A PackageFunction gives an image a name. A FunctionRuntime stands for one image, whoever names it. A host asks a
+//! [`ClusterDirectory`] for a step's function. That reads its informers' caches for the image, checks the allow-list,
+//! creates the FunctionRuntime if the step names an image, and lists the App in the runtime's status. The
+//! [`controller`] sees the runtime, applies its certificate, Service and Deployment, and sets `Ready` once a Pod has
+//! answered. The directory then returns a handle that calls the ready Pods over mutual TLS.
 
 mod allow;
 mod api;
 pub mod controller;
 mod directory;
+mod endpoints;
 mod identity;
 mod image;
+mod informer;
 mod inventory;
-mod mirror;
-mod replicas;
 pub mod resources;
 
 pub use allow::Pattern;
-pub use directory::{AppDirectory, ClusterDirectory, DirectoryOptions};
+pub use directory::{ClusterDirectory, DirectoryOptions};
 pub use image::Image;
 pub use inventory::Inventory;
 

@@ -7,10 +7,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Image;
+
 /// A function that steps can name.
-#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(group = "data.packaging.carvel.dev", version = "v1alpha2", kind = "PackageFunction")]
 #[kube(status = "PackageFunctionStatus", shortname = "pkgfn", category = "carvel")]
+#[kube(derive = "Default", derive = "PartialEq")]
 #[kube(doc = "A function that the steps of Apps and Packages can name.")]
 #[kube(printcolumn = r#"{"name": "Stages", "type": "string", "jsonPath": ".status.described.stages[*]"}"#)]
 #[kube(printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".status.described.version"}"#)]
@@ -39,7 +42,7 @@ pub struct PackageFunctionSpec {
 }
 
 /// The schema of a function's options.
-#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct OptionsSchema {
     /// An OpenAPI v3 schema.
     #[serde(default, rename = "openAPIv3")]
@@ -103,6 +106,7 @@ pub struct PackageFunctionStatus {
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(group = "data.packaging.carvel.dev", version = "v1alpha2", kind = "FunctionRuntime")]
 #[kube(status = "FunctionRuntimeStatus", shortname = "fnrt", category = "carvel")]
+#[kube(derive = "Default", derive = "PartialEq")]
 #[kube(doc = "The servers of one function image, shared by all that name it. pkgfn creates and deletes these.")]
 #[kube(printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[0].status"}"#)]
 #[kube(printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[0].reason"}"#)]
@@ -121,6 +125,12 @@ pub struct FunctionRuntimeSpec {
     /// Copied from the PackageFunction that names the image. With none, an administrator may set them here.
     #[serde(flatten)]
     pub settings: RuntimeSettings,
+}
+
+impl FunctionRuntime {
+    pub(crate) fn for_image(image: &Image, settings: RuntimeSettings) -> Self {
+        Self::new(&image.runtime_name(), FunctionRuntimeSpec { image: image.to_string(), settings })
+    }
 }
 
 /// How a FunctionRuntime stands.

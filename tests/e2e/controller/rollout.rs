@@ -73,6 +73,26 @@ fn pinned_versions_run_side_by_side_until_their_apps_are_done_with_them() {
 }
 
 #[test]
+fn an_app_that_does_not_fit_its_type_stops_no_watch() {
+    let Some(mut site) = Site::start(&[]) else { return };
+    site.app("listed", json!({"paused": "maybe"}));
+    site.controller.terminate();
+    site.controller.wait();
+    site.controller = site.another_controller();
+    wait_until("the list", || site.controller.log().contains("/listed"));
+    site.app("watched", json!({"canceled": 1}));
+    wait_until("the watch", || site.controller.log().contains("/watched"));
+
+    let app = site.app("shop", json!({}));
+    site.function("labels", json!({"function": OLD}));
+    let _pod = Pod::start(&site, OLD, "old");
+    site.call(Some(&app), "labels").unwrap();
+    assert_eq!(users(&site.get("functionruntime", &runtime_of(OLD))), ["shop"]);
+    site.run(&["delete", APPS, "shop", "listed", "watched"]);
+    site.until("functionruntime", &runtime_of(OLD), |runtime| users(runtime).is_empty());
+}
+
+#[test]
 fn a_function_moves_only_when_its_new_image_answers() {
     let Some(site) = Site::start(&[]) else { return };
     let app = site.app("shop", json!({}));

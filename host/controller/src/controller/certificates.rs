@@ -1,13 +1,16 @@
 //! Keeps the authority and each certificate in a Secret.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use pkgfn_sdk::{Error, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Controller;
 use super::authority::{Authority, Subject};
-use crate::api::{self, text};
+use super::context::Context;
+use crate::api;
 use crate::identity::{HOST_SECRET, Identity, secret_text};
 
 /// The label of the controller's own Secrets.
@@ -17,27 +20,23 @@ const RENEW_AT: &str = "pkgfn.carvel.dev/renew-at";
 const AUTHORITY_SECRET: &str = "pkgfn-authority";
 const AUTHORITY_KEY: &str = "authority.json";
 
-impl Controller {
+impl Context {
     pub(super) async fn authority(&self, now: Timestamp) -> Result<Authority> {
         let mut live = self.secrets.get(AUTHORITY_SECRET).map(|secret| (*secret).clone());
         if live.is_none() {
-            // The mirror may only be behind, and a second authority would cut off every function.
-            live = self.api.get(api::SECRET, AUTHORITY_SECRET).await?;
+            // The cache may only be behind, and a second authority would cut off every function.
+            live = api::call(self.secrets.api.get(AUTHORITY_SECRET)).await?;
         }
         let mut authority = live.as_ref().map_or_else(|| Ok(Authority::default()), parse_authority)?;
         if authority.maintain(now, self.settings.certificate_lifetime)? {
-            let secret = json!({
-                "metadata": {
-                    "name": AUTHORITY_SECRET,
-                    "labels": {LABEL: "authority"},
-                    "resourceVersion": live.as_ref().map(api::version),
-                },
-                "data": {AUTHORITY_KEY: STANDARD.encode(serde_json::to_vec(&authority)?)},
-            });
-            let written = match live {
-                Some(_) => self.api.replace(api::SECRET, secret).await?,
-                None => self.api.create(api::SECRET, secret).await?,
+            let metadata = ObjectMeta {
+                name: Some(AUTHORITY_SECRET.into()),
+                labels: Some([(LABEL.into(), "authority".into())].into()),
+                resource_version: live.and_then(|live| live.metadata.resource_version),
+                ..ObjectMeta::default()
             };
+            let data = Some([(AUTHORITY_KEY.into(), ByteString(serde_json::to_vec(&authority)?))].into());
+            let written = api::save(&self.secrets.api, &Secret { metadata, data, ..Secret::default() }).await?;
             written.ok_or_else(|| Error::new("its Secret changed while it was being written"))?;
             tracing::info!("updated the certificate authority");
         }
@@ -45,41 +44,42 @@ impl Controller {
     }
 
     pub(super) async fn host_certificate(&self, authority: &Authority, now: Timestamp) -> Result<Identity> {
-        self.certificate(json!({"name": HOST_SECRET}), Subject::Host, authority, now).await
+        let metadata = ObjectMeta { name: Some(HOST_SECRET.into()), ..ObjectMeta::default() };
+        self.certificate(metadata, Subject::Host, authority, now).await
     }
 
     /// Issues a certificate into the Secret with this metadata, unless it has a good one.
     pub(super) async fn certificate(
         &self,
-        mut metadata: Value,
+        mut metadata: ObjectMeta,
         subject: Subject<'_>,
         authority: &Authority,
         now: Timestamp,
     ) -> Result<Identity> {
-        let name = text(&metadata["name"]).to_owned();
+        let name = metadata.name.clone().unwrap_or_default();
         if let Some(live) = self.secrets.get(&name)
-            && let annotations = &live["metadata"]["annotations"]
-            && annotations[SUBJECT] == subject.name()
-            && live["metadata"]["ownerReferences"] == metadata["ownerReferences"]
-            && let Some(renewal) = text(&annotations[RENEW_AT]).parse().ok().filter(|renewal| now < *renewal)
+            && live.annotations().get(SUBJECT).is_some_and(|it| it == subject.name())
+            && live.metadata.owner_references == metadata.owner_references
+            && let Some(renewal) = live.annotations().get(RENEW_AT).and_then(|time| time.parse().ok())
+            && now < renewal
             && let Some(identity) = Identity::from_secret(&live).filter(|it| it.authorities == authority.trusted())
         {
-            self.wake_at(renewal);
+            self.requeue_at(renewal);
             return Ok(identity);
         }
         let (identity, renewal) = authority.issue(subject, now, self.settings.certificate_lifetime)?;
-        metadata["labels"][LABEL] = "issued".into();
-        metadata["annotations"] = json!({SUBJECT: subject.name(), RENEW_AT: renewal});
+        metadata.labels.get_or_insert_default().insert(LABEL.into(), "issued".into());
+        let annotations = [(SUBJECT.into(), subject.name().into()), (RENEW_AT.into(), renewal.to_string())];
+        metadata.annotations = Some(annotations.into());
         let secret = json!({"metadata": metadata, "type": "kubernetes.io/tls", "data": identity.to_data()});
-        let written = self.api.apply(api::SECRET, secret).await?;
-        written.ok_or_else(|| Error::new(format!("the Secret `{name}` could not be written")))?;
+        api::apply(&self.secrets.api, &name, secret).await?;
         tracing::info!("issued the certificate in the Secret `{name}`");
         Ok(identity)
     }
 }
 
 /// The parser's own message could quote a key.
-fn parse_authority(secret: &Value) -> Result<Authority> {
+fn parse_authority(secret: &Secret) -> Result<Authority> {
     secret_text(secret, AUTHORITY_KEY).and_then(|json| serde_json::from_str(&json).ok()).ok_or_else(|| {
         Error::new(format!("the Secret `{AUTHORITY_SECRET}` is damaged"))
             .help("delete it; all certificates are then issued again")

@@ -8,13 +8,13 @@ use crate::resources::Condition;
 
 /// What a condition is to say.
 #[derive(Clone)]
-pub struct Verdict {
+pub struct ConditionState {
     pub holds: bool,
     pub reason: String,
     pub message: String,
 }
 
-impl Verdict {
+impl ConditionState {
     pub fn yes(reason: &str, message: impl ToString) -> Self {
         Self { holds: true, ..Self::no(reason, message) }
     }
@@ -43,11 +43,11 @@ impl Verdict {
 }
 
 /// The merge patch that turns one status into another, if they differ.
-pub fn difference(old: &Value, new: &Value) -> Option<Value> {
+pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
     if old == new {
         return None;
     }
     let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else { return Some(new.clone()) };
     let keys = old_fields.keys().chain(new_fields.keys());
-    Some(keys.filter_map(|key| Some((key.clone(), difference(&old[key], &new[key])?))).collect::<Map<_, _>>().into())
+    Some(keys.filter_map(|key| Some((key.clone(), merge_patch(&old[key], &new[key])?))).collect::<Map<_, _>>().into())
 }

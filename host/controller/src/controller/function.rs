@@ -1,41 +1,43 @@
 //! Gives a PackageFunction its runtime, and moves it to a new one only when that is ready.
 
+use kube::ResourceExt;
 use pkgfn_sdk::Result;
 use serde_json::json;
 
 use super::authority::Subject;
-use super::condition::{Verdict, difference};
-use super::{Pass, name, workload};
+use super::condition::{ConditionState, merge_patch};
+use super::context::Reconciler;
+use super::workload;
 use crate::identity::tls_address;
 use crate::resources::{FunctionRuntime, PackageFunction, PackageFunctionStatus, RuntimeSettings, reason};
 use crate::{Image, allow, api};
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     pub(super) async fn function(&self, function: &PackageFunction) -> Result<()> {
         let old = function.status.clone().unwrap_or_default();
         let (active, rolled_out) = match &function.spec.endpoint {
             Some(endpoint) => (None, self.endpoint(function, endpoint).await?),
             None => {
-                let (wanted, verdict) = self.roll_out(function).await?;
+                let (wanted, state) = self.roll_out(function).await?;
                 // Steps stay where they were, even if that has broken since: nothing better is ready.
                 let earlier = old.runtime.as_deref().and_then(|name| self.runtime_named(name));
-                (wanted.filter(|runtime| readiness(runtime).holds).or(earlier), verdict)
+                (wanted.filter(|runtime| readiness(runtime).holds).or(earlier), state)
             }
         };
         let ready = active.map_or_else(|| rolled_out.clone(), readiness);
         let conditions = [("Ready", ready), ("RolledOut", rolled_out)]
-            .map(|(kind, verdict)| verdict.condition(kind, &function.metadata, &old.conditions, self.now));
+            .map(|(kind, state)| state.condition(kind, &function.metadata, &old.conditions, self.now));
         let new = PackageFunctionStatus {
             observed_generation: function.metadata.generation,
             conditions: conditions.into(),
             image: active.map(|runtime| runtime.spec.image.clone()),
-            runtime: active.map(|runtime| name(&runtime.metadata).into()),
+            runtime: active.map(|runtime| runtime.name_any()),
             described: active.and_then(|runtime| runtime.status.as_ref()?.described.clone()),
         };
-        if let Some(patch) = difference(&json!(old), &json!(new)) {
-            let (name, version) = (name(&function.metadata), function.metadata.resource_version.as_deref());
-            let written = self.controller.api.patch_status(api::FUNCTION, name, version, patch).await?;
-            if let Some(image) = new.image.filter(|image| written.is_some() && old.image.as_ref() != Some(image)) {
+        if let Some(patch) = merge_patch(&json!(old), &json!(new)) {
+            let (name, version) = (function.name_any(), function.resource_version());
+            let written = api::patch_status(&self.context.functions.api, &name, version, patch).await?;
+            if let Some(image) = new.image.filter(|image| written && old.image.as_ref() != Some(image)) {
                 tracing::info!("the function `{name}` is now {image}");
             }
         }
@@ -43,55 +45,54 @@ impl Pass<'_> {
     }
 
     /// Creates the runtime of the image in the spec, and says whether steps can move to it.
-    async fn roll_out(&self, function: &PackageFunction) -> Result<(Option<&FunctionRuntime>, Verdict)> {
-        let controller = self.controller;
+    async fn roll_out(&self, function: &PackageFunction) -> Result<(Option<&FunctionRuntime>, ConditionState)> {
         let image = match image(function) {
             Ok(image) => image,
-            Err(error) => return Ok((None, Verdict::no("InvalidImage", error))),
+            Err(error) => return Ok((None, ConditionState::no("InvalidImage", error))),
         };
-        if let Err(error) = allow::check(&controller.allow_lists, &controller.api.namespace, &image) {
-            return Ok((None, Verdict::no(reason::NOT_ALLOWED, error)));
+        if let Err(error) = allow::check(&self.context.allow_lists, &image) {
+            return Ok((None, ConditionState::no(reason::NOT_ALLOWED, error)));
         }
         let (decider, settings) = self.settings_for(&image).unwrap_or_default();
         let Some(runtime) = self.runtime_named(&image.runtime_name()) else {
-            controller.api.create_runtime(&image, settings).await?;
-            return Ok((None, Verdict::no(reason::STARTING, "its runtime is being created")));
+            api::create(&self.context.runtimes.api, &FunctionRuntime::for_image(&image, settings)).await?;
+            return Ok((None, ConditionState::no(reason::STARTING, "its runtime is being created")));
         };
-        let verdict = match readiness(runtime) {
-            verdict if !verdict.holds || verdict.reason == reason::APPLY_FAILED => Verdict { holds: false, ..verdict },
-            _ if function.spec.runtime.as_ref().is_some_and(|own| *own != settings) => Verdict::yes(
+        let state = match readiness(runtime) {
+            state if !state.holds || state.reason == reason::APPLY_FAILED => ConditionState { holds: false, ..state },
+            _ if function.spec.runtime.as_ref().is_some_and(|own| *own != settings) => ConditionState::yes(
                 "SettingsIgnored",
                 format!("the PackageFunction `{decider}` names the same image, and its `runtime` applies"),
             ),
-            _ => Verdict::yes("RolledOut", "steps get the image in the spec"),
+            _ => ConditionState::yes("RolledOut", "steps get the image in the spec"),
         };
-        Ok((Some(runtime), verdict))
+        Ok((Some(runtime), state))
     }
 
     /// Issues a certificate for a server that someone else runs.
-    async fn endpoint(&self, function: &PackageFunction, endpoint: &str) -> Result<Verdict> {
+    async fn endpoint(&self, function: &PackageFunction, endpoint: &str) -> Result<ConditionState> {
         let host = match tls_address(endpoint) {
             Ok(Some((_, host))) => host,
-            Ok(None) => return Ok(Verdict::yes("External", "its server is run by others, and is not checked")),
-            Err(error) => return Ok(Verdict::no("InvalidEndpoint", error)),
+            Ok(None) => return Ok(ConditionState::yes("External", "its server is run by others, and is not checked")),
+            Err(error) => return Ok(ConditionState::no("InvalidEndpoint", error)),
         };
-        let secret = format!("{}-endpoint-tls", name(&function.metadata));
-        let metadata = workload::owned(&secret, api::FUNCTION, &function.metadata);
-        self.controller.certificate(metadata, Subject::Server(&host), &self.authority, self.now).await?;
+        let secret = format!("{}-endpoint-tls", function.name_any());
+        let metadata = workload::owned(secret.clone(), function);
+        self.context.certificate(metadata, Subject::Server(&host), &self.authority, self.now).await?;
         let message = format!("its server is run by others, and is not checked; its certificate is in `{secret}`");
-        Ok(Verdict::yes("External", message))
+        Ok(ConditionState::yes("External", message))
     }
 
     /// The settings that PackageFunctions give an image, and the one that they come from.
-    pub(super) fn settings_for(&self, wanted: &Image) -> Option<(&str, RuntimeSettings)> {
+    pub(super) fn settings_for(&self, wanted: &Image) -> Option<(String, RuntimeSettings)> {
         let wanted = wanted.to_string();
         let naming = self.functions.iter().filter(|it| image(it).is_ok_and(|image| image.to_string() == wanted));
         let decider = naming.min_by_key(|function| function.spec.runtime.is_none())?;
-        Some((name(&decider.metadata), decider.spec.runtime.clone().unwrap_or_default()))
+        Some((decider.name_any(), decider.spec.runtime.clone().unwrap_or_default()))
     }
 
     pub(super) fn runtime_named(&self, wanted: &str) -> Option<&FunctionRuntime> {
-        self.runtimes.iter().find(|runtime| name(&runtime.metadata) == wanted)
+        self.runtimes.iter().find(|runtime| runtime.name_any() == wanted).map(|runtime| &**runtime)
     }
 }
 
@@ -99,7 +100,7 @@ fn image(function: &PackageFunction) -> Result<Image> {
     function.spec.function.as_deref().unwrap_or_default().parse()
 }
 
-fn readiness(runtime: &FunctionRuntime) -> Verdict {
+fn readiness(runtime: &FunctionRuntime) -> ConditionState {
     let condition = runtime.status.as_ref().and_then(|status| status.conditions.first());
-    condition.map_or_else(|| Verdict::no(reason::STARTING, "its runtime is being created"), Verdict::of)
+    condition.map_or_else(|| ConditionState::no(reason::STARTING, "its runtime is being created"), ConditionState::of)
 }

@@ -1,33 +1,35 @@
-//! Leader election with a Lease.
+//! Leader election with a Lease, by `get`, `create` and `update` alone. The crates for it need the right to `patch`.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Api;
 use pkgfn_sdk::{Error, Result};
-use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::api::{self, Api, text};
+use crate::api;
 
 const NAME: &str = "pkgfn-controller";
 /// How long others wait for a leader that has gone silent.
-const DURATION: Duration = Duration::from_secs(30);
+const DURATION_SECONDS: i32 = 30;
 /// Shorter, so that a leader which cannot renew has stopped before another starts.
 const RENEW_DEADLINE: Duration = Duration::from_secs(20);
 const RENEW_PAUSE: Duration = Duration::from_secs(5);
 const ACQUIRE_PAUSE: Duration = Duration::from_secs(2);
 
-pub struct Lease {
-    api: Api,
+pub struct LeaderElector {
+    api: Api<Lease>,
     identity: String,
     /// The Lease's version, and when this process first saw it. Other machines' clocks are never compared.
-    seen: (String, Instant),
+    seen: (Option<String>, Instant),
 }
 
-impl Lease {
-    pub fn new(api: Api) -> Self {
+impl LeaderElector {
+    pub fn new(api: Api<Lease>) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into());
-        Self { api, identity: format!("{host}_{:08x}", fastrand::u32(..)), seen: (String::new(), Instant::now()) }
+        Self { api, identity: format!("{host}_{:08x}", fastrand::u32(..)), seen: (None, Instant::now()) }
     }
 
     pub async fn acquire(&mut self) {
@@ -57,38 +59,32 @@ impl Lease {
 
     /// Lets another controller lead at once.
     pub async fn release(&self) -> Result<()> {
-        let lease = self.api.get(api::LEASE, NAME).await?;
-        if let Some(mut lease) = lease.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
-            lease["spec"]["holderIdentity"] = Value::Null;
-            self.api.replace(api::LEASE, lease).await?;
+        let mut lease = api::call(self.api.get(NAME)).await?.unwrap_or_default();
+        if lease.spec.as_mut().and_then(|spec| spec.holder_identity.take()).as_ref() == Some(&self.identity) {
+            api::save(&self.api, &lease).await?;
         }
         Ok(())
     }
 
     /// Takes or renews the Lease. Returns false if another holds it.
     async fn claim(&mut self) -> Result<bool> {
-        let live = self.api.get(api::LEASE, NAME).await?;
-        let mut lease = live.clone().unwrap_or_else(|| json!({"metadata": {"name": NAME}}));
-        if api::version(&lease) != self.seen.0 {
-            self.seen = (api::version(&lease).into(), Instant::now());
+        let mut lease = api::call(self.api.get(NAME)).await?.unwrap_or_default();
+        lease.metadata.name = Some(NAME.into());
+        if lease.metadata.resource_version != self.seen.0 {
+            self.seen = (lease.metadata.resource_version.clone(), Instant::now());
         }
-        let (spec, now) = (&mut lease["spec"], format!("{:.6}", Timestamp::now()));
-        let holder = text(&spec["holderIdentity"]);
+        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
+        let holder = spec.holder_identity.replace(self.identity.clone()).unwrap_or_default();
         if holder != self.identity {
-            let duration = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-            if !holder.is_empty() && self.seen.1.elapsed() < duration {
+            let seconds = spec.lease_duration_seconds.unwrap_or(DURATION_SECONDS);
+            if !holder.is_empty() && self.seen.1.elapsed().as_secs_f64() < seconds.into() {
                 return Ok(false);
             }
-            let transitions = spec["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
-            *spec = json!({"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions});
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+            spec.acquire_time = now.clone();
         }
-        spec["leaseDurationSeconds"] = DURATION.as_secs().into();
-        spec["renewTime"] = now.into();
-        let written = match live {
-            Some(_) => self.api.replace(api::LEASE, lease).await?,
-            None => self.api.create(api::LEASE, lease).await?,
-        };
-        written.map(|_| true).ok_or_else(|| Error::new("another writer came first"))
+        (spec.lease_duration_seconds, spec.renew_time) = (Some(DURATION_SECONDS), now);
+        api::save(&self.api, &lease).await?.map(|_| true).ok_or_else(|| Error::new("another writer came first"))
     }
 }
 

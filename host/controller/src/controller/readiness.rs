@@ -4,53 +4,54 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ContainerStatus;
+use kube::ResourceExt;
 use pkgfn_sdk::{Error, Result, Stage};
-use serde_json::Value;
 
-use super::condition::Verdict;
-use super::{Pass, RETRY_TIME, name};
+use super::condition::ConditionState;
+use super::context::{RETRY_TIME, Reconciler};
+use super::partial::{Deployment, Pod};
 use crate::Image;
-use crate::api::{items, text};
-use crate::replicas::{RUNTIME_LABEL, ready_addresses, server_name};
+use crate::endpoints::{RUNTIME_LABEL, ready_addresses, server_name};
 use crate::resources::{Described, FunctionRuntime, FunctionRuntimeStatus, reason};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// Also notes the Pods, their digest and their description in `status`.
     pub(super) async fn readiness(
         &self,
         runtime: &FunctionRuntime,
         image: &Image,
         status: &mut FunctionRuntimeStatus,
-    ) -> Verdict {
-        let (controller, name) = (self.controller, name(&runtime.metadata));
-        let mut pods = controller.pods.with_label(RUNTIME_LABEL, name);
-        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    ) -> ConditionState {
+        let (context, name) = (self.context, &*runtime.name_any());
+        let mut pods = context.pods.with_label(RUNTIME_LABEL, name);
+        pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
         let digest = image.0.digest.as_ref().map(ToString::to_string).or_else(|| pulled_digests(&pods));
         if digest.is_some() && digest != status.digest {
             (status.digest, status.described) = (digest, None);
         }
-        let addresses = Vec::from_iter(ready_addresses(&controller.slices, name));
+        let addresses = Vec::from_iter(ready_addresses(&context.slices, name));
         status.ready_replicas = addresses.len().try_into().ok();
         let Some(address) = fastrand::choice(&addresses) else {
-            return trouble(&pods, controller.deployments.get(name).as_deref());
+            return why_not_ready(&pods, context.deployments.get(name).as_deref());
         };
         // The kubelet's probes have no client certificate, so they show only that a port is open.
         if status.described.is_none() {
             match self.describe(address, name).await {
                 Ok(described) => status.described = Some(described),
                 Err(error) => {
-                    controller.wake_in(RETRY_TIME);
-                    return Verdict::no(reason::STARTING, error.context("its server has not described itself"));
+                    context.requeue_after(RETRY_TIME);
+                    return ConditionState::no(reason::STARTING, error.context("its server has not described itself"));
                 }
             }
         }
-        Verdict::yes("Serving", "a Pod takes calls")
+        ConditionState::yes("Serving", "a Pod takes calls")
     }
 
     async fn describe(&self, address: &str, runtime: &str) -> Result<Described> {
-        let server = server_name(runtime, &self.controller.api.namespace);
+        let server = server_name(runtime, &self.context.settings.namespace);
         let client = pkgfn_connect::over(self.host.channel(address, &server)?, &server);
         let answer = tokio::time::timeout(ANSWER_TIME, client.describe()).await;
         let answer = answer.map_err(|_| Error::new("it does not answer"))??;
@@ -59,38 +60,42 @@ impl Pass<'_> {
     }
 }
 
-fn server(pod: &Value) -> &Value {
-    let containers = items(&pod["status"]["containerStatuses"]);
-    containers.iter().find(|container| container["name"] == super::workload::CONTAINER).unwrap_or(&Value::Null)
+fn server(pod: &Pod) -> Option<&ContainerStatus> {
+    pod.status.container_statuses.iter().flatten().find(|container| container.name == super::workload::CONTAINER)
 }
 
 /// What the nodes resolved a tag to. The controller itself needs no access to a registry.
-fn pulled_digests(pods: &[Arc<Value>]) -> Option<String> {
-    let digests = pods.iter().filter_map(|pod| Some(text(&server(pod)["imageID"]).rsplit_once('@')?.1));
+fn pulled_digests(pods: &[Arc<Pod>]) -> Option<String> {
+    let digests = pods.iter().filter_map(|pod| Some(server(pod)?.image_id.rsplit_once('@')?.1));
     Some(Vec::from_iter(digests.collect::<BTreeSet<_>>()).join(",")).filter(|digests| !digests.is_empty())
 }
 
 /// Why no Pod is ready, in Kubernetes' own words.
-fn trouble(pods: &[Arc<Value>], deployment: Option<&Value>) -> Verdict {
-    for container in pods.iter().map(|pod| server(pod)) {
-        let (waiting, last) = (&container["state"]["waiting"], &container["lastState"]["terminated"]);
-        match text(&waiting["reason"]) {
-            "" | "ContainerCreating" | "PodInitializing" => {}
-            reason if last.is_object() => {
-                let (status, why) = (&last["exitCode"], text(&last["reason"]));
-                return Verdict::no(reason, format!("the server ended with status {status} ({why}); see its log"));
+fn why_not_ready(pods: &[Arc<Pod>], deployment: Option<&Deployment>) -> ConditionState {
+    let text = |text: &Option<String>| text.clone().unwrap_or_default();
+    for container in pods.iter().filter_map(|pod| server(pod)) {
+        let Some(waiting) = container.state.as_ref().and_then(|state| state.waiting.as_ref()) else { continue };
+        match (&*text(&waiting.reason), container.last_state.as_ref().and_then(|state| state.terminated.as_ref())) {
+            ("" | "ContainerCreating" | "PodInitializing", _) => {}
+            (reason, Some(last)) => {
+                let (status, why) = (last.exit_code, text(&last.reason));
+                return ConditionState::no(
+                    reason,
+                    format!("the server ended with status {status} ({why}); see its log"),
+                );
             }
-            reason => return Verdict::no(reason, text(&waiting["message"])),
+            (reason, None) => return ConditionState::no(reason, text(&waiting.message)),
         }
     }
-    let condition = |object: &Value, kind: &str, status: &str| {
-        let conditions = items(&object["status"]["conditions"]);
-        conditions.iter().find(|it| it["type"] == kind && it["status"] == status).cloned()
-    };
-    if let Some(failure) = deployment.and_then(|deployment| condition(deployment, "ReplicaFailure", "True")) {
-        return Verdict::no(text(&failure["reason"]), text(&failure["message"]));
+    let mut conditions = deployment.into_iter().flat_map(|deployment| deployment.status.conditions.iter().flatten());
+    if let Some(failure) = conditions.find(|it| it.type_ == "ReplicaFailure" && it.status == "True") {
+        return ConditionState::no(&text(&failure.reason), text(&failure.message));
     }
     // A Pod with no node may get one from an autoscaler, so it counts as starting.
-    let unscheduled = pods.iter().find_map(|pod| condition(pod, "PodScheduled", "False")).unwrap_or_default();
-    Verdict::no(reason::STARTING, unscheduled["message"].as_str().unwrap_or("no Pod is ready yet"))
+    let mut conditions = pods.iter().flat_map(|pod| pod.status.conditions.iter().flatten());
+    let unscheduled = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");
+    ConditionState::no(
+        reason::STARTING,
+        unscheduled.and_then(|it| it.message.as_deref()).unwrap_or("no Pod is ready yet"),
+    )
 }

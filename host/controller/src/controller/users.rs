@@ -5,17 +5,20 @@
 
 use std::collections::BTreeMap;
 
+use kube::runtime::reflector::ObjectRef;
+use kube::{Api, ResourceExt};
 use pkgfn_sdk::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Pass;
-use crate::api::{self, items};
+use super::context::Reconciler;
+use super::partial::App;
+use crate::api;
 use crate::resources::User;
 
 /// One bad edit must not cost a runtime the settings that an administrator gave it, nor may many pile up runtimes.
 const FAILED_GENERATIONS: i64 = 3;
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// Drops the users that have gone, and hands over those whose PackageFunction has moved.
     pub(super) async fn remaining_users(
         &self,
@@ -40,10 +43,8 @@ impl Pass<'_> {
         for (active, mut users) in moving {
             let Some(target) = self.runtime_named(active) else { continue };
             users.retain(|key, _| target.status.as_ref().is_none_or(|status| !status.users.contains_key(key)));
-            let (patch, version) = (json!({"users": users}), target.metadata.resource_version.as_deref());
-            if !users.is_empty()
-                && self.controller.api.patch_status(api::RUNTIME, active, version, patch).await?.is_none()
-            {
+            let (patch, version) = (json!({"users": users}), target.resource_version());
+            if !users.is_empty() && !api::patch_status(&self.context.runtimes.api, active, version, patch).await? {
                 remaining.append(&mut users);
             }
         }
@@ -51,41 +52,38 @@ impl Pass<'_> {
     }
 
     async fn has_left(&self, user: &User) -> Result<bool> {
-        let apps = &self.controller.apps;
-        let mirrored = apps.get(&format!("{}/{}", user.namespace, user.name));
-        if apps.is_filled() != Ok(true) || mirrored.is_some_and(|app| is_user(&app, user)) {
+        let apps = &self.context.apps;
+        let cached = apps.store.get(&ObjectRef::new(&user.name).within(&user.namespace));
+        if !apps.has_synced() || cached.is_some_and(|app| is_user(&app, user)) {
             return Ok(false);
         }
-        // The host may have seen a new App before the mirror did.
-        Ok(!self.controller.api.app(user).await?.is_some_and(|app| is_user(&summary(app), user)))
+        // The host may have seen a new App before the cache did.
+        let apps = Api::namespaced(apps.api.clone().into_client(), &user.namespace);
+        Ok(!api::call(apps.get(&user.name)).await?.is_some_and(|app| is_user(&app, user)))
     }
 }
 
 /// An App that has got through a later generation without calling the runtime no longer needs it. One that keeps
 /// failing lets go only of an `image`, which starts again on demand; its delete may need a PackageFunction's last one.
-fn is_user(summary: &Value, user: &User) -> bool {
+fn is_user(app: &App, user: &User) -> bool {
     let is_within = |outcome: &str, slack: i64| {
-        summary[outcome].as_i64().is_none_or(|generation| generation <= user.generation.saturating_add(slack))
+        generation_that_ended(app, outcome).is_none_or(|generation| generation <= user.generation.saturating_add(slack))
     };
-    summary["uid"] == user.uid
-        && is_within("settled", 0)
-        && (user.function.is_some() || is_within("failed", FAILED_GENERATIONS))
+    app.metadata.uid.as_ref() == Some(&user.uid)
+        && is_within("ReconcileSucceeded", 0)
+        && (user.function.is_some() || is_within("ReconcileFailed", FAILED_GENERATIONS))
 }
 
-/// An App's UID, and its generation: as `settled` if all the steps of that have run, or as `failed` if one has failed.
-pub fn summary(app: Value) -> Value {
-    let (metadata, spec, status) = (&app["metadata"], &app["spec"], &app["status"]);
+/// An App's generation, if its steps have run and ended in this condition.
+fn generation_that_ended(App { metadata, spec, status }: &App, condition: &str) -> Option<i64> {
+    let status = status.as_ref()?;
     // kapp-controller observes a paused App's generation, and keeps its conditions, without running a step.
-    let has_run = status["observedGeneration"] == metadata["generation"]
-        && spec["paused"] != true
-        && spec["canceled"] != true
-        && metadata["deletionTimestamp"].is_null();
-    let generation_if = |condition: &str| {
-        let holds = items(&status["conditions"]).iter().any(|it| it["type"] == condition && it["status"] == "True");
-        metadata["generation"].as_i64().filter(|_| has_run && holds)
-    };
-    let (settled, failed) = (generation_if("ReconcileSucceeded"), generation_if("ReconcileFailed"));
-    json!({"uid": metadata["uid"], "settled": settled, "failed": failed})
+    let has_run = status.observed_generation == metadata.generation
+        && spec.paused != Some(true)
+        && spec.canceled != Some(true)
+        && metadata.deletion_timestamp.is_none();
+    let holds = status.conditions.iter().flatten().any(|it| it.r#type == condition && it.status == "True");
+    metadata.generation.filter(|_| has_run && holds)
 }
 
 #[cfg(test)]
@@ -97,10 +95,10 @@ mod tests {
         let stays = |generation: i64, function: Option<&str>| {
             let conditions = json!([{"type": "ReconcileFailed", "status": "True"}]);
             let status = json!({"observedGeneration": generation, "conditions": conditions});
-            let app = json!({"metadata": {"uid": "1", "generation": generation}, "status": status});
+            let app = json!({"metadata": {"uid": "1", "generation": generation}, "spec": {}, "status": status});
             let function = function.map(String::from);
             let user = User { namespace: "a".into(), name: "b".into(), uid: "1".into(), generation: 1, function };
-            is_user(&summary(app), &user)
+            is_user(&serde_json::from_value(app).unwrap(), &user)
         };
         assert!(stays(4, None));
         assert!(!stays(5, None));

@@ -1,11 +1,14 @@
 //! The objects that run a FunctionRuntime.
+//!
+//! They are JSON patches for server-side apply, not typed objects. `resources`, `env` and `tolerations` so reach the
+//! API server as they were written, for it to judge, with fields that are newer than our types.
 
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::name;
-use crate::api::{self, Kind};
-use crate::replicas::RUNTIME_LABEL;
+use crate::api::Object;
+use crate::endpoints::RUNTIME_LABEL;
 use crate::resources::FunctionRuntime;
 
 pub const CONTAINER: &str = "function";
@@ -21,20 +24,18 @@ pub fn secret_name(runtime: &str) -> String {
 }
 
 /// The metadata of an object that Kubernetes deletes with its owner.
-pub fn owned(object: &str, kind: Kind, owner: &ObjectMeta) -> Value {
-    let owner = json!({
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "name": owner.name,
-        "uid": owner.uid,
-        "controller": true,
-    });
-    json!({"name": object, "labels": {"app.kubernetes.io/managed-by": "pkgfn"}, "ownerReferences": [owner]})
+pub fn owned(name: String, owner: &impl Object) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name),
+        labels: Some([("app.kubernetes.io/managed-by".into(), "pkgfn".into())].into()),
+        owner_references: owner.controller_owner_ref(&()).map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    }
 }
 
-fn metadata(runtime: &FunctionRuntime) -> Value {
-    let mut metadata = owned(name(&runtime.metadata), api::RUNTIME, &runtime.metadata);
-    metadata["labels"][RUNTIME_LABEL] = name(&runtime.metadata).into();
+fn metadata(runtime: &FunctionRuntime) -> ObjectMeta {
+    let mut metadata = owned(runtime.name_any(), runtime);
+    metadata.labels.get_or_insert_default().insert(RUNTIME_LABEL.into(), runtime.name_any());
     metadata
 }
 
@@ -70,7 +71,7 @@ pub fn deployment(runtime: &FunctionRuntime) -> Value {
         }],
         "containers": [container(runtime)],
         "volumes": [
-            {"name": "tls", "secret": {"secretName": secret_name(name(&runtime.metadata))}},
+            {"name": "tls", "secret": {"secretName": secret_name(&runtime.name_any())}},
             {"name": "tmp", "emptyDir": tmp},
         ],
     });
@@ -80,7 +81,7 @@ pub fn deployment(runtime: &FunctionRuntime) -> Value {
         "revisionHistoryLimit": 1,
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
         "selector": selector,
-        "template": {"metadata": {"labels": metadata(runtime)["labels"]}, "spec": pod},
+        "template": {"metadata": {"labels": metadata(runtime).labels}, "spec": pod},
     });
     drop_unset(&mut spec);
     json!({"metadata": metadata(runtime), "spec": spec})

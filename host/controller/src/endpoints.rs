@@ -3,8 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{items, text};
-use crate::mirror::Mirror;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use crate::informer::Informer;
 
 /// The label of all that belongs to a runtime. EndpointSlices inherit it from the Service.
 pub const RUNTIME_LABEL: &str = "pkgfn.carvel.dev/runtime";
@@ -15,12 +16,12 @@ pub fn server_name(runtime: &str, namespace: &str) -> String {
 }
 
 /// The `HOST:PORT` of each ready Pod.
-pub fn ready_addresses(slices: &Mirror, runtime: &str) -> BTreeSet<String> {
+pub fn ready_addresses(slices: &Informer<EndpointSlice>, runtime: &str) -> BTreeSet<String> {
     let mut addresses = BTreeSet::new();
     for slice in slices.with_label(RUNTIME_LABEL, runtime) {
-        let Some(port) = slice["ports"][0]["port"].as_u64() else { continue };
-        for endpoint in items(&slice["endpoints"]).iter().filter(|endpoint| endpoint["conditions"]["ready"] != false) {
-            let host = text(&endpoint["addresses"][0]);
+        let Some(port) = slice.ports.iter().flatten().next().and_then(|port| port.port) else { continue };
+        let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
+        for host in ready.filter_map(|endpoint| endpoint.addresses.first()) {
             addresses.insert(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") });
         }
     }

@@ -1,23 +1,25 @@
 //! One step's wait for its function.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use kube::ResourceExt;
 use pkgfn_planner::{FunctionRef, Step};
 use pkgfn_runner::Handle;
 use pkgfn_sdk::{Error, Result, ResultExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::Shared;
-use super::connections::Server;
-use crate::api::{self, text};
+use super::cache::Cache;
+use super::connections::{Connections, Server};
+use crate::endpoints::ready_addresses;
 use crate::identity::{HOST_SECRET, tls_address};
-use crate::replicas::ready_addresses;
-use crate::resources::{RuntimeSettings, User, reason};
-use crate::{Image, allow};
+use crate::resources::{FunctionRuntime, PackageFunction, RuntimeSettings, User, reason};
+use crate::{Image, allow, api};
 
-pub struct Search<'a> {
-    pub shared: &'a Shared,
+pub struct Lookup<'a> {
+    pub cache: &'a Cache,
+    pub connections: &'a Connections,
     pub step: &'a Step,
     pub user: Option<&'a User>,
     pub is_deleting: bool,
@@ -29,28 +31,25 @@ enum Progress {
     Waiting(String),
 }
 
-impl Search<'_> {
-    pub async fn run(self) -> Result<Arc<Handle>> {
-        let Shared { changes, options, .. } = self.shared;
-        let (mut changes, deadline) = (changes.subscribe(), Instant::now() + options.start_timeout);
+impl Lookup<'_> {
+    pub async fn run(self, timeout: Duration) -> Result<Arc<Handle>> {
+        let (mut changes, deadline) = (self.cache.informers.changes.subscribe(), Instant::now() + timeout);
         loop {
             let why = match self.look().await? {
                 Progress::Found(handle) => return Ok(handle),
                 Progress::Waiting(why) => why,
             };
             if timeout_at(deadline, changes.changed()).await.is_err() {
-                let error = Error::new(format!("the function is not ready after {:?}: {why}", options.start_timeout));
+                let error = Error::new(format!("the function is not ready after {timeout:?}: {why}"));
                 return Err(error.help(self.where_to_look()));
             }
         }
     }
 
     async fn look(&self) -> Result<Progress> {
-        let Shared { functions, runtimes, allow_lists, peers, .. } = self.shared;
-        for mirror in [functions, runtimes, allow_lists, &peers.slices, &peers.secret] {
-            if !mirror.is_filled().map_err(|error| error.help("check that all of `pkgfn install` is applied"))? {
-                return Ok(Progress::Waiting("the API server has not answered".into()));
-            }
+        let Cache { informers, functions, .. } = self.cache;
+        if !informers.have_synced().map_err(|error| error.help("check that all of `pkgfn install` is applied"))? {
+            return Ok(Progress::Waiting("the API server has not answered".into()));
         }
         match &self.step.function {
             FunctionRef::Image(image) => self.runtime(&image.parse()?, None).await,
@@ -61,71 +60,73 @@ impl Search<'_> {
         }
     }
 
-    async fn function(&self, name: &str, function: &Value) -> Result<Progress> {
-        let (progress, is_rolled_out) = match function["spec"]["endpoint"].as_str() {
+    async fn function(&self, name: &str, function: &PackageFunction) -> Result<Progress> {
+        let (progress, is_rolled_out) = match &function.spec.endpoint {
             Some(endpoint) => (self.endpoint(name, endpoint, function).await?, true),
             None => {
-                let wanted = text(&function["spec"]["function"]).parse::<Image>();
+                let wanted = function.spec.function.as_deref().unwrap_or_default().parse::<Image>();
                 // The controller leaves the old image in the status until the new one is ready.
-                let image = function["status"]["image"].as_str().map_or_else(|| wanted.clone(), str::parse);
+                let active = function.status.as_ref().and_then(|status| status.image.as_deref());
+                let image = active.map_or_else(|| wanted.clone(), str::parse);
                 let image = image.with_context(|| format!("the PackageFunction `{name}`"))?;
                 let is_rolled_out = wanted.is_ok_and(|wanted| wanted.to_string() == image.to_string());
                 (self.runtime(&image, Some(name)).await?, is_rolled_out)
             }
         };
         // The schema in the spec belongs to the image in the spec.
-        if is_rolled_out && let Some(schema) = self.shared.connections.declared_schema(function) {
+        if is_rolled_out && let Some(schema) = self.connections.declared_schema(function) {
             schema.check(self.step.options.clone(), |pointer, error| self.step.origin.join(pointer).place(error))?;
         }
         Ok(progress)
     }
 
-    async fn endpoint(&self, name: &str, endpoint: &str, function: &Value) -> Result<Progress> {
+    async fn endpoint(&self, name: &str, endpoint: &str, function: &PackageFunction) -> Result<Progress> {
         let server = match tls_address(endpoint).with_context(|| format!("the PackageFunction `{name}`"))? {
-            Some(_) if self.shared.peers.identity().is_none() => return Ok(no_certificate()),
+            Some(_) if self.cache.identity().is_none() => return Ok(no_certificate()),
             Some((address, host)) => Server::Tls { address: address.into(), host },
             None => Server::Plain(endpoint.into()),
         };
         // Nothing tells when such a server is upgraded, so it is asked again every minute.
-        let revision = json!([function["metadata"]["generation"], jiff::Timestamp::now().as_second() / 60]);
-        Ok(Progress::Found(self.shared.connections.handle(self.shared, function, revision, server).await?))
+        let revision = json!([function.metadata.generation, jiff::Timestamp::now().as_second() / 60]);
+        Ok(Progress::Found(self.connections.handle(&function.metadata, revision, server).await?))
     }
 
     async fn runtime(&self, image: &Image, function: Option<&str>) -> Result<Progress> {
-        let Shared { api, runtimes, allow_lists, peers, connections, .. } = self.shared;
-        allow::check(allow_lists, &api.namespace, image)?;
+        let Cache { runtimes, allow_lists, slices, .. } = self.cache;
+        allow::check(allow_lists, image)?;
         let name = image.runtime_name();
         let waiting = |why: &str| Ok(Progress::Waiting(format!("FunctionRuntime `{name}`: {why}")));
         let Some(runtime) = runtimes.get(&name) else {
             // The controller creates a PackageFunction's runtime, with its settings.
             if function.is_none() {
-                api.create_runtime(image, RuntimeSettings::default()).await.context("starting the function")?;
+                let runtime = FunctionRuntime::for_image(image, RuntimeSettings::default());
+                api::create(&runtimes.api, &runtime).await.context("starting the function")?;
             }
             return waiting("it does not exist yet");
         };
-        if runtime["spec"]["image"] != image.to_string() {
+        if runtime.spec.image != image.to_string() {
             return Err(Error::new(format!("the FunctionRuntime `{name}` is not for {image}")).help("delete it"));
         }
-        if !runtime["metadata"]["deletionTimestamp"].is_null() || !self.note_user(&runtime, function).await? {
+        if runtime.metadata.deletion_timestamp.is_some() || !self.note_user(&runtime, function).await? {
             return waiting("it is being deleted");
         }
-        let (status, metadata) = (&runtime["status"], &runtime["metadata"]);
-        let ready = &status["conditions"][0];
-        let is_current = status["observedGeneration"] == metadata["generation"];
-        if ready["status"] == "True" && !ready_addresses(&peers.slices, &name).is_empty() {
-            if peers.identity().is_none() {
+        let ready = runtime.status.as_ref().and_then(|status| Some((status, status.conditions.first()?)));
+        let Some((status, ready)) = ready else { return waiting("the controller has not seen it") };
+        let metadata = &runtime.metadata;
+        if ready.is_true() && !ready_addresses(slices, &name).is_empty() {
+            if self.cache.identity().is_none() {
                 return Ok(no_certificate());
             }
-            let revision = json!([metadata["generation"], status["digest"], status["described"]]);
-            return Ok(Progress::Found(connections.handle(self.shared, &runtime, revision, Server::Runtime).await?));
+            let (revision, server) =
+                (json!([metadata.generation, status.digest, status.described]), Server::Runtime(name));
+            return Ok(Progress::Found(self.connections.handle(metadata, revision, server).await?));
         }
-        match text(&ready["reason"]) {
-            "" => waiting("the controller has not seen it"),
+        match ready.reason.as_str() {
             // The allow-list was checked above, so the controller is only behind.
-            reason::STARTING | reason::NOT_ALLOWED => waiting(text(&ready["message"])),
+            reason::STARTING | reason::NOT_ALLOWED => waiting(&ready.message),
             // kapp-controller has few workers, so a step does not wait for what is known to be stuck.
-            why if is_current && ready["status"] == "False" => {
-                let error = Error::new(format!("the image {image} does not run: {why}: {}", text(&ready["message"])));
+            why if status.observed_generation == metadata.generation && !ready.is_true() => {
+                let error = Error::new(format!("the image {image} does not run: {why}: {}", ready.message));
                 Err(error.help(self.where_to_look()))
             }
             _ => waiting("no Pod is ready"),
@@ -133,14 +134,14 @@ impl Search<'_> {
     }
 
     /// Lists the App as a user, once for each of its generations. Returns whether the runtime is still there.
-    async fn note_user(&self, runtime: &Value, function: Option<&str>) -> Result<bool> {
+    async fn note_user(&self, runtime: &FunctionRuntime, function: Option<&str>) -> Result<bool> {
         let Some(user) = self.user_of(function) else { return Ok(true) };
-        if runtime["status"]["users"][user.key()]["generation"].as_i64() >= Some(user.generation) {
+        if listed(runtime, &user).is_some_and(|listed| listed.generation >= user.generation) {
             return Ok(true);
         }
         let status = json!({"users": {user.key(): user}});
-        let patched = self.shared.api.patch_status(api::RUNTIME, api::name(runtime), None, status).await;
-        Ok(patched.context("listing the App as a user of the function")?.is_some())
+        let patched = api::patch_status(&self.cache.runtimes.api, &runtime.name_any(), None, status).await;
+        patched.context("listing the App as a user of the function")
     }
 
     fn user_of(&self, function: Option<&str>) -> Option<User> {
@@ -150,22 +151,28 @@ impl Search<'_> {
     /// What a deleted PackageFunction last stood for. An App may be removed together with its function, and must
     /// still be able to finish its delete.
     fn former_image(&self, function: &str) -> Option<Image> {
-        let key = self.user_of(Some(function)).filter(|_| self.is_deleting)?.key();
-        let runtime = self.shared.runtimes.all().into_values().find(|it| it["status"]["users"][&key].is_object())?;
-        text(&runtime["spec"]["image"]).parse().ok()
+        let user = self.user_of(Some(function)).filter(|_| self.is_deleting)?;
+        self.cache.runtimes.list().iter().find(|runtime| listed(runtime, &user).is_some())?.spec.image.parse().ok()
     }
 
     fn unknown(&self, name: &str) -> Error {
         let error = Error::new(format!("the cluster has no PackageFunction `{name}`"));
-        match pkgfn_wire::did_you_mean(name, self.shared.functions.all().keys().map(String::as_str)) {
+        match pkgfn_wire::did_you_mean(
+            name,
+            self.cache.functions.list().iter().filter_map(|it| it.metadata.name.as_deref()),
+        ) {
             Some(known) => error.help(format_args!("did you mean `{known}`?")),
             None => error.help("install the function, or name its `image` in the step"),
         }
     }
 
     fn where_to_look(&self) -> String {
-        format!("see `pkgfn function list`, and the Pods in the namespace `{}`", self.shared.api.namespace)
+        format!("see `pkgfn function list`, and the Pods in the namespace `{}`", self.cache.informers.namespace)
     }
+}
+
+fn listed<'a>(runtime: &'a FunctionRuntime, user: &User) -> Option<&'a User> {
+    runtime.status.as_ref()?.users.get(&user.key())
 }
 
 fn no_certificate() -> Progress {

@@ -1,0 +1,71 @@
+//! What the reconcilers of both kinds share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::authority::Authority;
+use super::partial::{App, Deployment, Pod, Service};
+use crate::identity::Identity;
+use crate::informer::{Informer, lock};
+use crate::resources::{FunctionRuntime, PackageFunction};
+
+pub const RETRY_TIME: Duration = Duration::from_secs(3);
+pub const RESYNC_TIME: Duration = Duration::from_mins(5);
+
+/// The controller's settings.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Where functions run, and where the allow-list and the certificates are.
+    pub namespace: String,
+    /// How long a certificate lasts. It is renewed at half of that.
+    pub certificate_lifetime: Duration,
+    /// How long a runtime stays after its last user has gone.
+    pub idle_time: Duration,
+}
+
+/// What lasts while the controller leads.
+pub struct Context {
+    pub settings: Settings,
+    pub functions: Informer<PackageFunction>,
+    pub runtimes: Informer<FunctionRuntime>,
+    pub allow_lists: Informer<ConfigMap>,
+    pub apps: Informer<App>,
+    pub secrets: Informer<Secret>,
+    pub deployments: Informer<Deployment>,
+    pub services: Informer<Service>,
+    pub slices: Informer<EndpointSlice>,
+    pub pods: Informer<Pod>,
+    /// By the runtime's UID, and kind: the object as it was last applied, and the revision that this gave it.
+    pub applied: Mutex<HashMap<(String, String), (Value, Value)>>,
+    /// When the next pass is due if nothing changes.
+    pub next_pass: Mutex<Instant>,
+}
+
+impl Context {
+    pub fn requeue_after(&self, time: Duration) {
+        let mut next_pass = lock(&self.next_pass);
+        *next_pass = (Instant::now() + time.min(RESYNC_TIME)).min(*next_pass);
+    }
+
+    pub fn requeue_at(&self, time: Timestamp) {
+        self.requeue_after(time.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    }
+}
+
+/// One pass, with the cluster as it was at the start of it.
+pub struct Reconciler<'a> {
+    pub context: &'a Context,
+    pub now: Timestamp,
+    pub authority: Authority,
+    pub host: Identity,
+    /// Oldest first.
+    pub functions: Vec<Arc<PackageFunction>>,
+    pub runtimes: Vec<Arc<FunctionRuntime>>,
+}

@@ -1,0 +1,172 @@
+//! Informers: a watcher that keeps a reflector's store current, and tells when that changes.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::StreamExt;
+use k8s_openapi::NamespaceResourceScope;
+use kube::core::DeserializeGuard;
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::watcher::{Config, Event};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use pkgfn_sdk::{Error, Result};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::api::Object;
+
+/// An [`Object`] that an informer can hold.
+pub trait Cached: Object + Default + PartialEq {}
+impl<K: Object + Default + PartialEq> Cached for K {}
+
+/// Whether a kind has been listed once, or why the last try at that failed.
+type Synced = Arc<Mutex<Result<bool>>>;
+
+/// Starts informers on the current Tokio runtime. They run until it is dropped.
+pub struct InformerFactory {
+    pub client: Client,
+    /// The functions' namespace.
+    pub namespace: String,
+    /// Hears of a change in any informer.
+    pub changes: watch::Sender<()>,
+    required: Vec<Synced>,
+    tasks: JoinSet<()>,
+}
+
+impl InformerFactory {
+    pub fn new(client: Client, namespace: &str) -> Self {
+        let (changes, required, tasks) = Default::default();
+        Self { client, namespace: namespace.into(), changes, required, tasks }
+    }
+
+    /// For all the cluster's objects of a kind.
+    pub fn cluster<K: Cached>(&mut self) -> Informer<K> {
+        let informer = self.optional(Config::default(), |_| {});
+        self.required.push(informer.synced.clone());
+        informer
+    }
+
+    /// For a kind that the cluster may not have. Objects are stored as `trim` leaves them, and a change to what it
+    /// takes out wakes nobody.
+    pub fn optional<K: Cached>(&mut self, config: Config, trim: fn(&mut K)) -> Informer<K> {
+        self.start(Api::all(self.client.clone()), Api::all(self.client.clone()), config, trim)
+    }
+
+    /// For the objects in the functions' namespace that `config` selects.
+    pub fn namespaced<K: Cached<Scope = NamespaceResourceScope>>(&mut self, config: Config) -> Informer<K> {
+        let api = Api::namespaced(self.client.clone(), &self.namespace);
+        let informer = self.start(api, Api::namespaced(self.client.clone(), &self.namespace), config, |_| {});
+        self.required.push(informer.synced.clone());
+        informer
+    }
+
+    pub fn labelled<K: Cached<Scope = NamespaceResourceScope>>(&mut self, selector: &str) -> Informer<K> {
+        self.namespaced(Config::default().labels(selector))
+    }
+
+    /// Whether all but the optional kinds have been listed once. It fails while the last try at that has.
+    pub fn have_synced(&self) -> Result<bool> {
+        self.required.iter().map(|synced| lock(synced).clone()).find(|it| *it != Ok(true)).unwrap_or(Ok(true))
+    }
+
+    fn start<K: Cached>(
+        &mut self,
+        api: Api<K>,
+        guarded: Api<DeserializeGuard<K>>,
+        config: Config,
+        trim: fn(&mut K),
+    ) -> Informer<K> {
+        let ((store, mut writer), synced) = (reflector::store(), Arc::new(Mutex::new(Ok(false))));
+        let (informer, changes) =
+            (Informer { api, store: store.clone(), synced: synced.clone() }, self.changes.clone());
+        self.tasks.spawn(async move {
+            let mut events = pin!(watcher(guarded, config).default_backoff());
+            while let Some(event) = events.next().await {
+                match event.map(|event| to_store(event, trim)) {
+                    Ok(None) => continue,
+                    Ok(Some(Event::Apply(new))) if store.get(&(&new).into()).is_some_and(|old| *old == new) => continue,
+                    Ok(Some(event)) => {
+                        writer.apply_watcher_event(&event);
+                        match event {
+                            Event::Init | Event::InitApply(_) => continue,
+                            Event::InitDone => *lock(&synced) = Ok(true),
+                            Event::Apply(_) | Event::Delete(_) => {}
+                        }
+                    }
+                    Err(error) => {
+                        let error = Error::from(error).context(format_args!("watching {}", K::plural(&())));
+                        tracing::warn!("{error}");
+                        if *lock(&synced) == Ok(true) {
+                            continue;
+                        }
+                        *lock(&synced) = Err(error);
+                    }
+                }
+                changes.send_replace(());
+            }
+        });
+        informer
+    }
+}
+
+/// An object that does not fit its type counts as absent, so that the others are still watched.
+fn to_store<K: Cached>(event: Event<DeserializeGuard<K>>, trim: fn(&mut K)) -> Option<Event<K>> {
+    let parse = |guard: DeserializeGuard<K>| match guard.0 {
+        Ok(mut object) => {
+            object.meta_mut().managed_fields = None;
+            trim(&mut object);
+            Ok(object)
+        }
+        Err(invalid) => {
+            let mut blank = K::default();
+            *blank.meta_mut() = invalid.metadata;
+            tracing::warn!("ignoring {}: {}", ObjectRef::from_obj(&blank), invalid.error);
+            Err(blank)
+        }
+    };
+    Some(match event {
+        Event::Init => Event::Init,
+        Event::InitApply(guard) => Event::InitApply(parse(guard).ok()?),
+        Event::InitDone => Event::InitDone,
+        Event::Apply(guard) => parse(guard).map_or_else(Event::Delete, Event::Apply),
+        Event::Delete(guard) => Event::Delete(parse(guard).unwrap_or_else(|blank| blank)),
+    })
+}
+
+/// The objects of one kind. While the API server is away they stay as they were last seen.
+pub struct Informer<K: Object> {
+    /// For writes, and for a read that must not be behind.
+    pub api: Api<K>,
+    pub store: Store<K>,
+    synced: Synced,
+}
+
+impl<K: Object> Informer<K> {
+    pub fn has_synced(&self) -> bool {
+        *lock(&self.synced) == Ok(true)
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<K>> {
+        let mut key = ObjectRef::new(name);
+        key.namespace = self.api.namespace().map(Into::into);
+        self.store.get(&key)
+    }
+
+    /// In order of name.
+    pub fn list(&self) -> Vec<Arc<K>> {
+        let mut objects = self.store.state();
+        objects.sort_by_cached_key(|object| object.name_any());
+        objects
+    }
+
+    pub fn with_label(&self, key: &str, value: &str) -> Vec<Arc<K>> {
+        let mut objects = self.list();
+        objects.retain(|object| object.labels().get(key).is_some_and(|it| it == value));
+        objects
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
