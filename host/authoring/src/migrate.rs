@@ -11,6 +11,7 @@ use pkgfn_planner::compile::{decompile, specs};
 use pkgfn_planner::kapp_controller::fields::FIELDS;
 use pkgfn_sdk::{Error, Result, Stage};
 use pkgfn_wire::yaml_error;
+use rewrite::Target;
 use serde_json::{Value, json};
 
 /// kctrl writes these again at each `init` and `release`, and all that is in the folder.
@@ -32,14 +33,6 @@ pub struct Migration {
     pub has_specs: bool,
     /// What was left alone and why, and what to mind.
     pub notes: Vec<&'static str>,
-}
-
-/// The function that an old field stands for.
-#[derive(Clone, Copy)]
-struct Target {
-    function: &'static str,
-    /// The field stays, inside the options.
-    keeps_field: bool,
 }
 
 /// Migrates the Apps and Packages in a file. Every other line stays as it is.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use executable::Executable;
-use image::Recipe;
+use image::{ImageSpec, explain};
 use pkgfn_oci::{Client, HttpClient, Keychain, Network, Reference, Repository};
 use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, Documents, Error, Result, ResultExt, Tree};
@@ -97,7 +97,8 @@ pub async fn release(options: &ReleaseOptions) -> Result<Released> {
         Some(repository) => repository.tagged(&tag)?,
         None => format!("{}-bundle", image.repository).parse::<Repository>()?.tagged(&tag)?,
     };
-    let recipe = Recipe { function: &function, base: options.base.as_ref(), files: added(options)?, env: &options.env };
+    let spec =
+        ImageSpec { function: &function, base: options.base.as_ref(), files: added(options)?, env: &options.env };
     let runtime = options.runtime.as_deref().map_or(Ok(json!({})), read_runtime).context("--runtime")?;
     let client = client(options)?;
     let folder = options.output_dir.join("packages").join(&package);
@@ -108,7 +109,7 @@ pub async fn release(options: &ReleaseOptions) -> Result<Released> {
             let manifest = client.manifest(built).await.map_err(explain).context("--image")?;
             built.repository.at(manifest.digest)
         }
-        None => recipe.push(&client, &executables, &image).await?,
+        None => spec.push(&client, &executables, &image).await?,
     };
     let bundle = image::push_bundle(&client, &bundle::files(&function, &runtime, &image)?, &bundle).await?;
 
@@ -204,15 +205,6 @@ fn client(options: &ReleaseOptions) -> Result<Client> {
         network.ca_certs += &format!("{}\n", String::from_utf8_lossy(&read(path)?));
     }
     Ok(Client::new(HttpClient::new(network)?, Keychain::default().with_env("IMGPKG").with_docker_config()))
-}
-
-/// The registry client's own advice is about a step's options, which a release has none of.
-fn explain(error: pkgfn_oci::Error) -> Error {
-    match error.help() {
-        Some(_) => Error::from(error)
-            .help("check the name; log in with `docker login`, or trust a private CA with --registry-ca-cert"),
-        None => error.into(),
-    }
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

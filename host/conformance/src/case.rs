@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::exchange::{Answer, Ask, Outcome};
+use crate::exchange::{Outcome, RequestPart, Response};
 
 /// One input, and what must come of it.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -82,12 +82,12 @@ impl Case {
     }
 
     /// The request without its `end`, with all data in pieces of at most `size` bytes.
-    pub(crate) fn asks(
+    pub(crate) fn parts(
         &self,
         function: &Description,
         cluster: Option<&ClusterAccess>,
         size: usize,
-    ) -> Result<Vec<Ask>> {
+    ) -> Result<Vec<RequestPart>> {
         // Defaults are the host's to fill in. Wrong options go as they are, for the function to refuse.
         let options = Value::from(self.options.clone());
         let options = function.schema.check(options.clone(), |_, error| error).unwrap_or(options);
@@ -114,31 +114,32 @@ impl Case {
             state: self.state.as_ref().map(Value::to_string).unwrap_or_default().into(),
             cluster: cluster.filter(|_| function.can(capability::CLUSTER)).cloned(),
         };
-        let mut asks = vec![Ask::Call(call), Ask::Deployment(deployment), Ask::Tree(TreeChunk::default())];
+        let mut parts =
+            vec![RequestPart::Call(call), RequestPart::Deployment(deployment), RequestPart::Tree(TreeChunk::default())];
         for object in &self.references {
-            asks.push(Ask::Reference(reference_from_json(object)?));
+            parts.push(RequestPart::Reference(reference_from_json(object)?));
         }
         for (path, text) in &self.files {
-            asks.extend(pieces(text, size).enumerate().map(|(index, data)| {
+            parts.extend(pieces(text, size).enumerate().map(|(index, data)| {
                 let (kind, path) = if index == 0 { (Kind::File, path.clone()) } else { (Kind::More, String::new()) };
-                Ask::Tree(TreeChunk { entries: vec![TreeEntry { kind: kind.into(), path, mode: 0, data }] })
+                RequestPart::Tree(TreeChunk { entries: vec![TreeEntry { kind: kind.into(), path, mode: 0, data }] })
             }));
         }
         for (number, text) in self.values.iter().enumerate() {
             let name = |index| if index == 0 { format!("values-{number}.yml") } else { String::new() };
-            asks.extend(
+            parts.extend(
                 pieces(text, size)
                     .enumerate()
-                    .map(|(index, data)| Ask::Values(ValuesChunk { name: name(index), data })),
+                    .map(|(index, data)| RequestPart::Values(ValuesChunk { name: name(index), data })),
             );
         }
-        asks.extend(self.documents.iter().flat_map(|text| pieces(text, size)).map(Ask::Documents));
-        Ok(asks)
+        parts.extend(self.documents.iter().flat_map(|text| pieces(text, size)).map(RequestPart::Documents));
+        Ok(parts)
     }
 
-    /// Compares an answer with what the case expects.
-    pub(crate) fn judge(&self, answer: &Answer) -> Result<()> {
-        let outcome = answer.outcome()?;
+    /// Compares a response with what the case expects.
+    pub(crate) fn judge(&self, response: &Response) -> Result<()> {
+        let outcome = response.outcome()?;
         let Some(expect) = &self.expect else { return Ok(()) };
         let (revision, state) = match (outcome, &expect.error) {
             (Outcome::Done { revision, state }, None) => (revision, state),
@@ -155,15 +156,15 @@ impl Case {
         };
         if let Some(text) = &expect.documents {
             // A step before the applier that returns no documents passes on those that it got.
-            let got = answer.yaml.as_deref().or(self.documents.as_deref().map(str::as_bytes)).unwrap_or_default();
+            let got = response.yaml.as_deref().or(self.documents.as_deref().map(str::as_bytes)).unwrap_or_default();
             let (wanted, got) = (Documents::parse(&self.name, text.as_bytes())?, Documents::parse("the output", got)?);
             compare("documents", Some(wanted.into_values()), got.into_values())?;
         }
-        let files = answer.files.iter().filter(|(path, _)| !path.starts_with(PADDING_FOLDER));
+        let files = response.files.iter().filter(|(path, _)| !path.starts_with(PADDING_FOLDER));
         let files: Map<_, _> = files.map(|(path, data)| (path.clone(), String::from_utf8_lossy(data).into())).collect();
         compare("files", expect.files.clone().map(Value::from_iter), files)?;
         compare("revision", expect.revision.as_deref(), revision.as_str())?;
-        compare("changes", expect.changes.clone(), answer.changes.clone())?;
+        compare("changes", expect.changes.clone(), response.changes.clone())?;
         let state =
             if state.is_empty() { self.state.clone().unwrap_or_default() } else { serde_json::from_slice(state)? };
         compare("state", expect.state.clone(), state)

@@ -10,13 +10,15 @@ use serde_json::{Value, json};
 use tonic::{Code, transport::Channel};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use crate::case::PADDING_FOLDER;
-use crate::exchange::{Answer, Ask, Outcome, exchange};
-use crate::{Case, Report};
+use crate::case::{Case, PADDING_FOLDER};
+use crate::exchange::{Outcome, RequestPart, Response, exchange};
 
 const CALL_TIME: Duration = Duration::from_secs(120);
 const CHUNK_BYTES: usize = 256 << 10;
 const PLANTED: &str = "planted-5ecret-value";
+
+/// Hears the name and the verdict of each check as it ends.
+pub type Report<'a> = &'a mut dyn FnMut(&str, Result<()>);
 
 pub struct Suite {
     channel: Channel,
@@ -66,8 +68,8 @@ impl Suite {
     }
 
     async fn serves_health(&self) -> Result<()> {
-        let answer = HealthClient::new(self.channel.clone()).check(HealthCheckRequest::default()).await?;
-        require(answer.get_ref().status() == ServingStatus::Serving, "the status is not SERVING")
+        let response = HealthClient::new(self.channel.clone()).check(HealthCheckRequest::default()).await?;
+        require(response.get_ref().status() == ServingStatus::Serving, "the status is not SERVING")
     }
 
     async fn serves_reflection(&self) -> Result<()> {
@@ -78,8 +80,8 @@ impl Suite {
                     let list = server_reflection_request::MessageRequest::ListServices(String::new());
                     let request = ServerReflectionRequest { host: String::new(), message_request: Some(list) };
                     let mut client = server_reflection_client::ServerReflectionClient::new(self.channel.clone());
-                    let answer = client.server_reflection_info(stream::iter([request])).await.ok()?;
-                    match answer.into_inner().message().await.ok()??.message_response? {
+                    let response = client.server_reflection_info(stream::iter([request])).await.ok()?;
+                    match response.into_inner().message().await.ok()??.message_response? {
                         server_reflection_response::MessageResponse::ListServicesResponse(list) => {
                             list.service.into_iter().find(|service| service.name == "pkgfn.v1.Function")
                         }
@@ -107,15 +109,15 @@ impl Suite {
         let not_text = properties.find(|(_, property)| property["type"].as_str().is_some_and(|kind| kind != "string"));
         wrong.extend(not_text.map(|(key, _)| ("an option of the wrong type", with(key))));
         for (what, options) in wrong {
-            let mut asks = self.asks(&self.base, CHUNK_BYTES)?;
-            if let Some(Ask::Call(call)) = asks.first_mut() {
+            let mut parts = self.parts(&self.base, CHUNK_BYTES)?;
+            if let Some(RequestPart::Call(call)) = parts.first_mut() {
                 call.options = options.clone().into();
             }
-            let answer = self.answer(&self.base, asks).await?;
-            let Outcome::Failure(problems) = answer.outcome().context(what)? else {
+            let response = self.call(&self.base, parts).await?;
+            let Outcome::Failure(problems) = response.outcome().context(what)? else {
                 return Err(Error::new(format!("{what} must end in a `failure`")));
             };
-            let said = format!("{problems:?} {:?}", answer.logs);
+            let said = format!("{problems:?} {:?}", response.logs);
             require(!said.contains(PLANTED), "the error quotes a value, which may be a password").context(what)?;
             if let (true, Ok(options)) = (self.function.can(CHECK_CAPABILITY), serde_json::from_str(&options)) {
                 require(self.client.check(&options).await.is_err(), "Check accepts it").context(what)?;
@@ -125,10 +127,12 @@ impl Suite {
     }
 
     async fn refuses_cut_requests(&self) -> Result<()> {
-        for (what, asks) in [("no `end`", self.asks(&self.base, CHUNK_BYTES)?), ("no `call`", vec![Ask::End(End {})])] {
-            let answer = self.send(&self.base, stream::iter(asks).boxed(), CALL_TIME).await?;
-            let is_refused = answer.status.is_some_and(|status| status.code() == Code::InvalidArgument);
-            require(is_refused && answer.outcomes.is_empty(), "it must end with INVALID_ARGUMENT alone")
+        for (what, parts) in
+            [("no `end`", self.parts(&self.base, CHUNK_BYTES)?), ("no `call`", vec![RequestPart::End(End {})])]
+        {
+            let response = self.send(&self.base, stream::iter(parts).boxed(), CALL_TIME).await?;
+            let is_refused = response.status.is_some_and(|status| status.code() == Code::InvalidArgument);
+            require(is_refused && response.outcomes.is_empty(), "it must end with INVALID_ARGUMENT alone")
                 .context(what)?;
         }
         Ok(())
@@ -147,16 +151,16 @@ impl Suite {
     }
 
     async fn keeps_deadlines(&self) -> Result<()> {
-        let endless = stream::iter(self.asks(&self.base, CHUNK_BYTES)?).chain(stream::pending()).boxed();
-        let answer = self.send(&self.base, endless, Duration::from_millis(300)).await?;
-        require(answer.status.is_some() && answer.outcomes.is_empty(), "it must end with an error, and no outcome")
+        let endless = stream::iter(self.parts(&self.base, CHUNK_BYTES)?).chain(stream::pending()).boxed();
+        let response = self.send(&self.base, endless, Duration::from_millis(300)).await?;
+        require(response.status.is_some() && response.outcomes.is_empty(), "it must end with an error, and no outcome")
     }
 
     /// A server that keeps a slot or a thread for each cancelled call runs out of them here.
     async fn recovers_from_cancelling(&self) -> Result<()> {
-        let asks = self.asks(&self.base, CHUNK_BYTES)?;
+        let parts = self.parts(&self.base, CHUNK_BYTES)?;
         for round in 0..50 {
-            let call = self.answer(&self.base, asks.clone());
+            let call = self.call(&self.base, parts.clone());
             let _ = tokio::time::timeout(Duration::from_millis(round % 10), call).await;
         }
         self.passes(&self.base, CHUNK_BYTES).await
@@ -168,21 +172,21 @@ impl Suite {
     }
 
     async fn passes(&self, case: &Case, size: usize) -> Result<()> {
-        case.judge(&self.answer(case, self.asks(case, size)?).await?)
+        case.judge(&self.call(case, self.parts(case, size)?).await?)
     }
 
-    fn asks(&self, case: &Case, size: usize) -> Result<Vec<Ask>> {
-        case.asks(&self.function, self.cluster.as_ref(), size)
+    fn parts(&self, case: &Case, size: usize) -> Result<Vec<RequestPart>> {
+        case.parts(&self.function, self.cluster.as_ref(), size)
     }
 
     /// Does as a host does: ends the request, retries a busy server, and answers queries.
-    async fn answer(&self, case: &Case, mut asks: Vec<Ask>) -> Result<Answer> {
+    async fn call(&self, case: &Case, mut parts: Vec<RequestPart>) -> Result<Response> {
         let (give_up, mut rounds) = (tokio::time::Instant::now() + CALL_TIME, 0);
         loop {
-            let whole = stream::iter(asks.clone()).chain(stream::iter([Ask::End(End {})])).boxed();
-            let answer = self.send(case, whole, CALL_TIME).await?;
-            let is_busy = answer.status.as_ref().is_some_and(|status| status.code() == Code::ResourceExhausted);
-            match answer.outcome() {
+            let whole = stream::iter(parts.clone()).chain(stream::iter([RequestPart::End(End {})])).boxed();
+            let response = self.send(case, whole, CALL_TIME).await?;
+            let is_busy = response.status.as_ref().is_some_and(|status| status.code() == Code::ResourceExhausted);
+            match response.outcome() {
                 Err(_) if is_busy && tokio::time::Instant::now() < give_up => {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
@@ -195,17 +199,22 @@ impl Suite {
                         let objects = if found.is_empty() { vec![String::new()] } else { found };
                         let observation =
                             |json: String| Observation { query: Some(query.clone()), object: json.into() };
-                        asks.extend(objects.into_iter().map(observation).map(Ask::Observation));
+                        parts.extend(objects.into_iter().map(observation).map(RequestPart::Observation));
                     }
                 }
-                _ => return Ok(answer),
+                _ => return Ok(response),
             }
         }
     }
 
-    async fn send(&self, case: &Case, asks: stream::BoxStream<'static, Ask>, deadline: Duration) -> Result<Answer> {
-        let call = exchange(self.channel.clone(), case.method(&self.function), asks, deadline);
-        let answer = tokio::time::timeout(deadline + Duration::from_secs(20), call).await;
-        answer.map_err(|_| Error::new("the call went on long after its deadline"))
+    async fn send(
+        &self,
+        case: &Case,
+        parts: stream::BoxStream<'static, RequestPart>,
+        deadline: Duration,
+    ) -> Result<Response> {
+        let call = exchange(self.channel.clone(), case.method(&self.function), parts, deadline);
+        let response = tokio::time::timeout(deadline + Duration::from_secs(20), call).await;
+        response.map_err(|_| Error::new("the call went on long after its deadline"))
     }
 }

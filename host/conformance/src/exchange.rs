@@ -13,7 +13,7 @@ use tonic::{Request, Status, transport::Channel};
 /// A part of a request, for any stage. Each stage leaves out those that it does not carry.
 #[allow(clippy::large_enum_variant, reason = "a part lives only on its way to a message")]
 #[derive(Clone)]
-pub enum Ask {
+pub enum RequestPart {
     Call(Call),
     Reference(Reference),
     Observation(Observation),
@@ -32,7 +32,7 @@ pub enum Outcome {
 
 /// All that a server sent in one call.
 #[derive(Default)]
-pub struct Answer {
+pub struct Response {
     pub outcomes: Vec<Outcome>,
     pub status: Option<Status>,
     pub yaml: Option<Vec<u8>>,
@@ -44,7 +44,7 @@ pub struct Answer {
     fault: Option<&'static str>,
 }
 
-impl Answer {
+impl Response {
     /// The outcome of a response that kept to the protocol.
     pub fn outcome(&self) -> Result<&Outcome> {
         match (&self.status, self.fault, self.outcomes.as_slice()) {
@@ -96,13 +96,18 @@ impl Answer {
 }
 
 /// Makes a call with a gRPC deadline, and reads the response to its end.
-pub async fn exchange(channel: Channel, method: Method, asks: BoxStream<'static, Ask>, deadline: Duration) -> Answer {
-    let mut answer = Answer::default();
+pub async fn exchange(
+    channel: Channel,
+    method: Method,
+    parts: BoxStream<'static, RequestPart>,
+    deadline: Duration,
+) -> Response {
+    let mut answer = Response::default();
     macro_rules! request {
         ($message:ident, $module:ident, [$($part:ident),*]) => {{
-            let messages = asks.filter_map(|ask| {
-                future::ready(match ask {
-                    $(Ask::$part(inner) => Some($message { part: Some($module::Part::$part(inner)) }),)*
+            let messages = parts.filter_map(|part| {
+                future::ready(match part {
+                    $(RequestPart::$part(inner) => Some($message { part: Some($module::Part::$part(inner)) }),)*
                     _ => None,
                 })
             });

@@ -1,6 +1,8 @@
 //! Tests any function server, in any language, against the protocol and against its author's cases.
 //!
-//! The suite speaks the protocol through the generated code alone, so it shares no mistake with the SDK.
+//! [`run`] starts the server or connects to it, and asks it to describe itself. Each check then turns a [`Case`] into
+//! the parts of a request, perhaps cut short or made wrong, sends them in one call, and judges the whole response. The
+//! suite speaks the protocol through the generated code alone, so it shares no mistake with the SDK.
 
 mod case;
 mod checks;
@@ -8,6 +10,7 @@ mod exchange;
 mod process;
 
 pub use case::Case;
+pub use checks::Report;
 use checks::Suite;
 use pkgfn_connect::{Security, channel_endpoint};
 use pkgfn_sdk::{ClusterAccess, Result};
@@ -21,9 +24,6 @@ pub enum Server<'a> {
     /// A program and its arguments. The suite adds `--listen`.
     Command(&'a [String]),
 }
-
-/// Hears the name and the verdict of each check as it ends.
-pub type Report<'a> = &'a mut dyn FnMut(&str, Result<()>);
 
 /// Runs every check. An error means that the suite could not start. `cluster` is for a function that needs one; such a
 /// function gets only dry runs.

@@ -15,7 +15,7 @@ const METADATA: &str = "repository/packages/mine.functions.pkgfn.carvel.dev/meta
 
 /// The headers of a program for a CPU, with one segment: 1 is code, and 3 names a dynamic loader.
 fn elf(machine: u8, segment: u8) -> Vec<u8> {
-    let mut file = [b"\x7fELF\x02\x01".as_slice(), &[0; 114]].concat();
+    let mut file = [b"\x7fELF\x02\x01\x01".as_slice(), &[0; 113]].concat();
     [file[18], file[32], file[54], file[56], file[64]] = [machine, 64, 56, 1, segment];
     file
 }

@@ -2,8 +2,15 @@
 
 use std::ops::Range;
 
-use super::Target;
 use super::layout::Entry;
+
+/// The function that an old field stands for.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub function: &'static str,
+    /// The field stays, inside the options.
+    pub keeps_field: bool,
+}
 
 /// Bytes of the text, and what replaces them.
 type Edit = (Range<usize>, String);

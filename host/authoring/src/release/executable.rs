@@ -1,14 +1,16 @@
 //! What a server's file runs on, and whether it can run alone in an image.
 
+use elf::abi::{EM_AARCH64, EM_PPC64, EM_RISCV, EM_X86_64, PT_INTERP};
+use elf::{ElfBytes, endian::LittleEndian, file::Class};
 use pkgfn_sdk::{Bytes, Error, Result};
 
 /// ELF's number for each CPU, with Rust's name and OCI's. All are 64-bit and little-endian.
-const MACHINES: [(u64, &str, &str); 4] =
-    [(62, "x86_64", "amd64"), (183, "aarch64", "arm64"), (21, "powerpc64", "ppc64le"), (243, "riscv64", "riscv64")];
-/// The magic number, the 64-bit class, and little-endian data.
-const ELF_START: &[u8] = b"\x7fELF\x02\x01";
-/// The segment that names a dynamic loader.
-const PT_INTERP: u64 = 3;
+const MACHINES: [(u16, &str, &str); 4] = [
+    (EM_X86_64, "x86_64", "amd64"),
+    (EM_AARCH64, "aarch64", "arm64"),
+    (EM_PPC64, "powerpc64", "ppc64le"),
+    (EM_RISCV, "riscv64", "riscv64"),
+];
 
 pub struct Executable {
     pub content: Bytes,
@@ -45,14 +47,8 @@ impl Executable {
 
 /// The architecture, and whether the program needs a loader.
 fn read_elf(file: &[u8]) -> Option<(&'static str, bool)> {
-    let number = |offset: u64, size: usize| {
-        let bytes = file.get(usize::try_from(offset).ok()?..)?.get(..size)?;
-        Some(bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte)))
-    };
-    let machine = number(18, 2).filter(|_| file.starts_with(ELF_START))?;
-    let (.., architecture) = MACHINES.into_iter().find(|known| known.0 == machine)?;
-    let (table, entry_size, count) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
-    let segments = (0..count).map(|index| number(table.checked_add(index * entry_size)?, 4));
-    let segments = segments.collect::<Option<Vec<_>>>().filter(|segments| !segments.is_empty())?;
-    Some((architecture, segments.contains(&PT_INTERP)))
+    let file = ElfBytes::<LittleEndian>::minimal_parse(file).ok().filter(|file| file.ehdr.class == Class::ELF64)?;
+    let (.., architecture) = MACHINES.into_iter().find(|known| known.0 == file.ehdr.e_machine)?;
+    let segments = file.segments().filter(|segments| !segments.is_empty())?;
+    Some((architecture, segments.iter().any(|segment| segment.p_type == PT_INTERP)))
 }

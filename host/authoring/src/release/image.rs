@@ -6,7 +6,6 @@ use pkgfn_sdk::{Error, Result, ResultExt, Tree};
 use serde_json::{Value, json};
 
 use super::executable::Executable;
-use super::explain;
 use super::layer::Layer;
 use crate::Described;
 
@@ -17,7 +16,7 @@ const MAX_CONFIG_BYTES: u64 = 8 << 20;
 const MAX_LAYER_BYTES: u64 = 4 << 30;
 
 /// All that goes into a function's image but its server.
-pub struct Recipe<'a> {
+pub struct ImageSpec<'a> {
     pub function: &'a Described,
     pub base: Option<&'a Reference>,
     pub files: Tree,
@@ -30,7 +29,7 @@ struct Image {
     layers: Vec<Descriptor>,
 }
 
-impl Recipe<'_> {
+impl ImageSpec<'_> {
     /// Pushes an image for each executable, under an index if there are several.
     pub async fn push(&self, client: &Client, executables: &[Executable], tagged: &Reference) -> Result<Reference> {
         let repository = &tagged.repository;
@@ -103,6 +102,15 @@ async fn push_manifest(client: &Client, place: &Reference, kind: &str, manifest:
 
 async fn push_blob(client: &Client, repository: &Repository, kind: &str, blob: pkgfn_sdk::Bytes) -> Result<Descriptor> {
     client.push_blob(repository, kind, blob).await.map_err(explain).with_context(|| format!("pushing to {repository}"))
+}
+
+/// The registry client's own advice is about a step's options, which a release has none of.
+pub fn explain(error: pkgfn_oci::Error) -> Error {
+    match error.help() {
+        Some(_) => Error::from(error)
+            .help("check the name; log in with `docker login`, or trust a private CA with --registry-ca-cert"),
+        None => error.into(),
+    }
 }
 
 impl Image {
