@@ -1,70 +1,12 @@
-//! The command line.
+//! The flags that several commands share.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::Args;
 use pkgfn_connect::Security;
 use pkgfn_runner::LocalDirectory;
 use pkgfn_wire::TlsDir;
-
-/// Carvel packages, run by gRPC functions.
-#[derive(Parser)]
-#[command(name = "pkgfn", version)]
-pub struct Arguments {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Fetch and template a package, and print the result; needs no cluster
-    Render(RenderArguments),
-    /// Show what a deploy would change
-    Diff(ClusterArguments),
-    /// Fetch, template and deploy a package
-    Deploy(ClusterArguments),
-    /// Remove a deployed package
-    Delete(ClusterArguments),
-    /// List the resources of a deployed package, and how its steps stand
-    Inspect(ClusterArguments),
-    /// Turn function steps into fields that kapp-controller and kctrl keep, and print the result
-    Compile(crate::compile::CompileArguments),
-    /// Turn kapp-controller's own step fields into function steps, keeping comments and layout
-    Migrate(crate::migrate::MigrateArguments),
-    /// Print a JSON Schema of the manifests, for an editor
-    Schema(crate::authoring::SchemaArguments),
-    /// Print a shell's completion script
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-    /// Fill a folder with links that stand in for vendir, ytt, kbld, helm, sops, cue and kapp
-    Link(crate::bridge::LinkArguments),
-    /// Answer for those links in kapp-controller's Pod, by calling function servers
-    Host(crate::host::HostArguments),
-    /// Work with functions
-    #[command(subcommand)]
-    Function(FunctionCommand),
-    /// Print what a cluster needs to run functions
-    Install(crate::install::InstallArguments),
-    /// Run PackageFunctions and FunctionRuntimes; `pkgfn install` deploys this
-    Controller(crate::controller::ControllerArguments),
-}
-
-#[derive(Subcommand)]
-pub enum FunctionCommand {
-    /// Make a project for a new function, with tests
-    Init(pkgfn_authoring::InitOptions),
-    /// Push a function's image and bundle, and write its Package; prints the image
-    Release(Box<pkgfn_authoring::ReleaseOptions>),
-    /// Print the reference of a function's options, as Markdown
-    Docs(crate::authoring::DocsArguments),
-    /// Check a function's server against the protocol and its author's cases
-    Test(crate::function_test::TestArguments),
-    /// Show a cluster's runtimes, with their digests and users
-    List(crate::function_list::ListArguments),
-}
 
 /// What to run, and with which functions.
 #[derive(Args)]

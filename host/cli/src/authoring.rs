@@ -1,15 +1,13 @@
-//! `pkgfn function init`, `release` and `docs`, `pkgfn schema` and `pkgfn completions`.
+//! `pkgfn function init`, `release` and `docs`, and `pkgfn schema`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
-use clap_complete::Shell;
+use clap::Args;
 use pkgfn_authoring::{Described, InitOptions, ReleaseOptions};
 use pkgfn_sdk::{Error, Function, Result};
 use pkgfn_wire::Handler;
 
-use crate::arguments::Arguments;
 use crate::terminal::{self, Terminal};
 use crate::{builtins, inputs};
 
@@ -65,10 +63,4 @@ pub fn schema(arguments: &SchemaArguments) -> Result<()> {
         functions.insert(function.manifest.metadata.name, schema.unwrap_or_else(|| serde_json::json!({})));
     }
     terminal::print(format!("{:#}\n", pkgfn_authoring::editor_schema(&functions)).as_bytes())
-}
-
-pub fn completions(shell: Shell) -> Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "pkgfn", &mut script);
-    terminal::print(&script)
 }

@@ -14,6 +14,7 @@ use pkgfn_sdk::{Error, Result, ResultExt};
 
 use crate::arguments::{ServerArguments, pair};
 use crate::builtins;
+use crate::runtime::run_until_interrupted;
 
 const SERVERS_VARIABLE: &str = "PKGFN_FUNCTIONS";
 
@@ -33,7 +34,7 @@ pub fn stand_in(tool: Tool) -> ExitCode {
         Some(socket) => pkgfn_bridge::forward(&socket, &invocation, &output),
         None => {
             pkgfn_wire::allow_huge_pages(true);
-            crate::run_until_interrupted(async { embedded(tool, &invocation)?.run(&invocation, &output).await })
+            run_until_interrupted(async { embedded(tool, &invocation)?.run(&invocation, &output).await })
         }
     });
     let Err(error) = result else { return ExitCode::SUCCESS };

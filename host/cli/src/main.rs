@@ -1,35 +1,40 @@
 //! `pkgfn`: Carvel packages, run by gRPC functions.
+//!
+//! Under a tool's name, such as `ytt`, the program goes straight to [`bridge`]. Otherwise [`commands`] parses the
+//! command line and calls the command's module. For a package, [`inputs`] reads the manifests and finds the functions,
+//! `pkgfn_planner` decides the steps, `pkgfn_runner` calls them, and [`terminal`] shows the progress and the result.
 
 mod arguments;
 mod authoring;
 mod bridge;
 mod builtins;
 mod cluster_commands;
+mod commands;
 mod compile;
 mod controller;
 mod function_list;
 mod function_test;
 mod host;
+mod huge_pages;
 mod inputs;
 mod install;
 mod last_version;
 mod migrate;
-mod pages;
 mod render;
 mod report;
+mod runtime;
 mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use arguments::{Arguments, Command, FunctionCommand};
 use clap::Parser;
-use pkgfn_sdk::{Error, Result, ResultExt};
+use commands::{Arguments, Command, run};
+use runtime::{block_on, run_until_interrupted};
 use tokio::runtime::Builder;
 
 fn main() {
-    pages::choose();
+    huge_pages::choose();
     let status = if run_as_named() == ExitCode::SUCCESS { 0 } else { 1 };
     // There is nowhere left to report a failure of this.
     let _ = std::io::stdout().flush();
@@ -55,48 +60,4 @@ fn run_as_named() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-async fn run(command: Command) -> Result<()> {
-    match command {
-        Command::Render(arguments) => render::render(&arguments).await,
-        Command::Diff(arguments) => cluster_commands::diff(&arguments).await,
-        Command::Deploy(arguments) => cluster_commands::deploy(&arguments).await,
-        Command::Delete(arguments) => cluster_commands::delete(&arguments).await,
-        Command::Inspect(arguments) => cluster_commands::inspect(&arguments).await,
-        Command::Compile(arguments) => compile::compile(&arguments).await,
-        Command::Migrate(arguments) => migrate::migrate(&arguments),
-        Command::Schema(arguments) => authoring::schema(&arguments),
-        Command::Completions { shell } => authoring::completions(shell),
-        Command::Function(FunctionCommand::Init(options)) => authoring::init(&options),
-        Command::Function(FunctionCommand::Release(options)) => authoring::release(&options).await,
-        Command::Function(FunctionCommand::Docs(arguments)) => authoring::docs(&arguments),
-        Command::Link(arguments) => bridge::link(&arguments),
-        Command::Host(arguments) => host::host(arguments).await,
-        Command::Function(FunctionCommand::Test(arguments)) => function_test::test(&arguments).await,
-        Command::Function(FunctionCommand::List(arguments)) => function_list::list(&arguments).await,
-        Command::Install(arguments) => install::install(&arguments).await,
-        Command::Controller(arguments) => controller::run(arguments).await,
-    }
-}
-
-/// Runs one command. Its heavy work has threads of its own, so more workers would only add to its start-up time.
-fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    block_on(&mut Builder::new_current_thread(), until_interrupted(work))
-}
-
-/// A signal drops the work instead of killing the process, so that functions stop their programs and remove their files.
-async fn until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let stop = pkgfn_wire::stop_signal()?;
-    tokio::select! {
-        result = work => result,
-        () = stop => Err(Error::new("interrupted")),
-    }
-}
-
-fn block_on(runtime: &mut Builder, work: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = runtime.enable_all().build().context("starting the runtime")?;
-    let result = runtime.block_on(work);
-    runtime.shutdown_timeout(Duration::from_secs(if result.is_ok() { 0 } else { 1 }));
-    result
 }

@@ -1,0 +1,97 @@
+//! The tree of commands, and the function that each calls.
+
+use clap::{CommandFactory, Parser, Subcommand};
+use pkgfn_sdk::Result;
+
+use crate::arguments::{ClusterArguments, RenderArguments};
+use crate::{
+    authoring, bridge, cluster_commands, compile, controller, function_list, function_test, host, install, migrate,
+    render, terminal,
+};
+
+/// Carvel packages, run by gRPC functions.
+#[derive(Parser)]
+#[command(name = "pkgfn", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Fetch and template a package, and print the result; needs no cluster
+    Render(RenderArguments),
+    /// Show what a deploy would change
+    Diff(ClusterArguments),
+    /// Fetch, template and deploy a package
+    Deploy(ClusterArguments),
+    /// Remove a deployed package
+    Delete(ClusterArguments),
+    /// List the resources of a deployed package, and how its steps stand
+    Inspect(ClusterArguments),
+    /// Turn function steps into fields that kapp-controller and kctrl keep, and print the result
+    Compile(compile::CompileArguments),
+    /// Turn kapp-controller's own step fields into function steps, keeping comments and layout
+    Migrate(migrate::MigrateArguments),
+    /// Print a JSON Schema of the manifests, for an editor
+    Schema(authoring::SchemaArguments),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Fill a folder with links that stand in for vendir, ytt, kbld, helm, sops, cue and kapp
+    Link(bridge::LinkArguments),
+    /// Answer for those links in kapp-controller's Pod, by calling function servers
+    Host(host::HostArguments),
+    /// Work with functions
+    #[command(subcommand)]
+    Function(FunctionCommand),
+    /// Print what a cluster needs to run functions
+    Install(install::InstallArguments),
+    /// Run PackageFunctions and FunctionRuntimes; `pkgfn install` deploys this
+    Controller(controller::ControllerArguments),
+}
+
+#[derive(Subcommand)]
+pub enum FunctionCommand {
+    /// Make a project for a new function, with tests
+    Init(pkgfn_authoring::InitOptions),
+    /// Push a function's image and bundle, and write its Package; prints the image
+    Release(Box<pkgfn_authoring::ReleaseOptions>),
+    /// Print the reference of a function's options, as Markdown
+    Docs(authoring::DocsArguments),
+    /// Check a function's server against the protocol and its author's cases
+    Test(function_test::TestArguments),
+    /// Show a cluster's runtimes, with their digests and users
+    List(function_list::ListArguments),
+}
+
+pub async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Render(arguments) => render::render(&arguments).await,
+        Command::Diff(arguments) => cluster_commands::diff(&arguments).await,
+        Command::Deploy(arguments) => cluster_commands::deploy(&arguments).await,
+        Command::Delete(arguments) => cluster_commands::delete(&arguments).await,
+        Command::Inspect(arguments) => cluster_commands::inspect(&arguments).await,
+        Command::Compile(arguments) => compile::compile(&arguments).await,
+        Command::Migrate(arguments) => migrate::migrate(&arguments),
+        Command::Schema(arguments) => authoring::schema(&arguments),
+        Command::Completions { shell } => completions(shell),
+        Command::Function(FunctionCommand::Init(options)) => authoring::init(&options),
+        Command::Function(FunctionCommand::Release(options)) => authoring::release(&options).await,
+        Command::Function(FunctionCommand::Docs(arguments)) => authoring::docs(&arguments),
+        Command::Link(arguments) => bridge::link(&arguments),
+        Command::Host(arguments) => host::host(arguments).await,
+        Command::Function(FunctionCommand::Test(arguments)) => function_test::test(&arguments).await,
+        Command::Function(FunctionCommand::List(arguments)) => function_list::list(&arguments).await,
+        Command::Install(arguments) => install::install(&arguments).await,
+        Command::Controller(arguments) => controller::run(arguments).await,
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "pkgfn", &mut script);
+    terminal::print(&script)
+}
