@@ -1,10 +1,11 @@
 //! The life of a call on a server.
 
 use std::io::Read;
+use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use pkgfn_fixture::TrialExt;
+use pkgfn_fixture::{FunctionServer, TrialExt, binary};
 use pkgfn_sdk::Tree;
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::tree::{Entry, Spool};
@@ -159,4 +160,17 @@ async fn observing_takes_rounds_and_is_bounded() {
     let mut old_host = server.trial("observe");
     old_host.input.call.capabilities.clear();
     assert_fails(old_host.render().await, "needs a host with the `observe` capability");
+}
+
+#[tokio::test]
+async fn a_servers_log_names_the_function_app_and_step() {
+    let mut server = FunctionServer::start(&mut Command::new(binary("examples/add-labels")));
+    let client = pkgfn_connect::connect(&server.endpoint, &Default::default()).unwrap();
+    Trial::new(client, json!({"labels": {}})).render().await.unwrap();
+    server.process.kill();
+    let log = server.process.log();
+    let line = log.lines().find(|line| line.contains("answered")).expect(&log);
+    for field in [r#"function="add-labels""#, r#"app="default/test""#, r#"step="test""#] {
+        assert!(line.contains(field), "no {field} in: {line}");
+    }
 }

@@ -29,6 +29,15 @@ enum Reply {
     Last(Result<Parts, Status>),
 }
 
+/// Stops a call's threads also when the runtime drops its task. The runtime waits for them.
+struct CancelOnDrop(Cancellation);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
 impl Services {
     pub(super) fn start<Q: Message, R: Message>(
         &self,
@@ -52,7 +61,8 @@ impl Services {
         let cancellation = Cancellation::default();
         let parts = request.into_inner().map(|message| message.map(Q::into_part)).boxed();
         let function = self.function.name();
-        let span = tracing::info_span!(
+        // At this level it is there whatever `--log` says, so a warning names its App too.
+        let span = tracing::error_span!(
             "call",
             function,
             ?method,
@@ -61,13 +71,14 @@ impl Services {
             outcome = field::Empty
         );
         let work = self.clone().run(method, parts, report, cancellation.clone(), deadline, open_queries);
+        let cancel = CancelOnDrop(cancellation);
         let task = async move {
             let last = tokio::select! {
                 last = work => last,
                 () = tokio::time::sleep_until(deadline.into()) => Err(Status::deadline_exceeded("out of time")),
                 () = sender.closed() => Err(Status::cancelled("the host went away")),
             };
-            cancellation.cancel();
+            drop(cancel);
             let millis = started.elapsed().as_millis();
             match &last {
                 Ok(_) => tracing::info!(millis, "answered"),
