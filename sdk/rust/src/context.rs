@@ -13,6 +13,23 @@ use crate::{
 };
 
 /// What a call has beside its options: the App, Secrets, cluster objects and a way to report. Cheap to clone.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// # struct Example;
+/// # impl Template for Example {
+/// # type Options = Options;
+/// async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
+///     let namespace = &request.context.app().namespace;
+///     Ok(Documents(vec![Document(json!({"namespace": namespace}))]))
+/// }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// assert_eq!(Trial::new(Function::template(Example), json!({})).documents().await?[0]["namespace"], "default");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Context {
     /// Sends progress to the user.
@@ -95,6 +112,29 @@ impl Context {
     /// Declare [`capability::OBSERVE`]. The first time, this returns an error. The host then reads the objects and
     /// starts the call again, whatever the function does with that error, and drops what it reported or returned after
     /// it. So observe before you change anything.
+    ///
+    /// ```
+    /// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+    /// # #[derive(Deserialize, JsonSchema)] struct Options {}
+    /// # struct Example;
+    /// # impl Template for Example {
+    /// # type Options = Options;
+    /// fn info(&self) -> Info {
+    ///     Info::new("list-services", "1.0.0").capability(capability::OBSERVE)
+    /// }
+    ///
+    /// async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
+    ///     let services = Query { api_version: "v1".into(), kind: "Service".into(), ..Query::default() };
+    ///     Ok(Documents(request.context.observe(&services)?))
+    /// }
+    /// # }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+    /// let web = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}});
+    /// let trial = Trial::new(Function::template(Example), json!({})).observed(web);
+    /// assert_eq!(trial.documents().await?[0].name(), "web");
+    /// # Ok(()) }
+    /// ```
     pub fn observe(&self, query: &Query) -> Result<Vec<Document>> {
         Ok(self.observe_all(std::slice::from_ref(query))?.pop().unwrap_or_default())
     }
@@ -130,9 +170,26 @@ impl Context {
 
     /// Runs blocking or CPU-heavy work on a thread of its own, so that other calls go on. Long work should poll
     /// [`Context::cancellation`].
+    ///
+    /// ```
+    /// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+    /// # #[derive(Deserialize, JsonSchema)] struct Options {}
+    /// # struct Example;
+    /// # impl Template for Example {
+    /// # type Options = Options;
+    /// async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
+    ///     let _reservation = request.context.reserve(10 << 20).await?;
+    ///     request.context.clone().blocking(move || request.documents()).await
+    /// }
+    /// # }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+    /// assert_eq!(Trial::new(Function::template(Example), json!({})).yaml("kind: Service").documents().await?.len(), 1);
+    /// # Ok(()) }
+    /// ```
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        let account = self.account.clone();
-        match tokio::task::spawn_blocking(move || account.enter(work)).await {
+        let (account, span) = (self.account.clone(), tracing::Span::current());
+        match tokio::task::spawn_blocking(move || span.in_scope(|| account.enter(work))).await {
             Ok(result) => result,
             Err(error) => match error.try_into_panic() {
                 Ok(panic) => std::panic::resume_unwind(panic),

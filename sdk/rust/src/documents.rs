@@ -8,6 +8,19 @@ use serde_json::{Map, Value};
 use crate::{ResourceId, Result};
 
 /// One document, usually a Kubernetes resource. It dereferences to its JSON value.
+///
+/// ```
+/// use pkgfn_sdk::Document;
+/// use serde_json::json;
+///
+/// let mut document = Document(json!({"kind": "Service", "metadata": {"name": "web"}}));
+/// assert_eq!((document.kind(), document.name()), ("Service", "web"));
+/// if let Some(annotations) = document.map_mut(&["metadata", "annotations"]) {
+///     annotations.insert("team".into(), "shop".into());
+/// }
+/// assert_eq!(document.text("/metadata/annotations/team"), "shop");
+/// # Ok::<(), pkgfn_sdk::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document(pub Value);
 
@@ -83,6 +96,16 @@ impl DerefMut for Document {
 }
 
 /// The documents of a YAML stream, in order. It dereferences to a `Vec`.
+///
+/// ```
+/// use pkgfn_sdk::Documents;
+///
+/// let mut documents = Documents::parse("app.yml", b"kind: Pod\n---\n---\nkind: Service")?;
+/// assert_eq!(documents.len(), 2);
+/// documents.remove(0);
+/// assert_eq!(documents.into_yaml(), "kind: Service\n");
+/// # Ok::<(), pkgfn_sdk::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Documents(pub Vec<Document>);
 

@@ -25,6 +25,23 @@ pub mod capability {
 }
 
 /// What a function says about itself.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// struct AddLabels;
+///
+/// impl Template for AddLabels {
+/// #   type Options = Options;
+///     fn info(&self) -> Info {
+///         Info::new("labels", "1.2.0").summary("Adds labels.").capability(capability::VALUES)
+///     }
+/// #   async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> { request.documents() }
+///     // ...
+/// }
+///
+/// assert_eq!(Function::template(AddLabels).name(), "labels");
+/// ```
 #[derive(Clone, Debug)]
 pub struct Info(DescribeResponse);
 
@@ -63,6 +80,21 @@ impl Info {
 }
 
 /// A function of any stage, to serve or to test. Cheap to make and to clone.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// struct AddLabels;
+///
+/// impl Template for AddLabels {
+/// #   type Options = Options;
+/// #   async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> { request.documents() }
+///     // ...
+/// }
+///
+/// // With no `info`, a function is named after its type.
+/// assert_eq!(Function::template(AddLabels).name(), "add-labels");
+/// ```
 #[derive(Clone)]
 pub struct Function(Handler);
 

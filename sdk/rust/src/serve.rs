@@ -28,17 +28,30 @@ struct Command<A: Args> {
 #[derive(Args)]
 struct NoFlags {}
 
-/// The whole `main` of a fetch function.
+/// The whole `main` of a fetch function, like [`serve_template`].
 pub fn serve_fetch(function: impl Fetch) -> ExitCode {
     serve(Function::fetch(function))
 }
 
 /// The whole `main` of a template function.
+///
+/// ```
+/// # use {pkgfn_sdk::*, schemars::JsonSchema, serde::Deserialize, std::process::ExitCode};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// # struct AddLabels;
+/// # impl Template for AddLabels {
+/// #     type Options = Options;
+/// #     async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> { request.documents() }
+/// # }
+/// let status = pkgfn_sdk::serve_template(AddLabels);
+/// // This program got neither `--tls-dir DIR` nor `--listen unix:PATH`, so it refuses to serve.
+/// assert_eq!(status, ExitCode::FAILURE);
+/// ```
 pub fn serve_template(function: impl Render) -> ExitCode {
     serve(Function::template(function))
 }
 
-/// The whole `main` of a deploy function.
+/// The whole `main` of a deploy function, like [`serve_template`].
 pub fn serve_deploy(function: impl Deploy) -> ExitCode {
     serve(Function::deploy(function))
 }
@@ -49,6 +62,28 @@ pub fn serve(function: Function) -> ExitCode {
 }
 
 /// Like [`serve`], for a function with flags of its own. `build` runs inside the Tokio runtime.
+///
+/// ```
+/// # use {pkgfn_sdk::*, schemars::JsonSchema, serde::Deserialize, std::process::ExitCode};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// # struct AddLabels;
+/// # impl Template for AddLabels {
+/// #     type Options = Options;
+/// #     async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> { request.documents() }
+/// # }
+/// #[derive(clap::Args)]
+/// struct Flags {
+///     /// The most labels that a step may add
+///     #[arg(long, default_value_t = 10)]
+///     max_labels: usize,
+/// }
+///
+/// let status = pkgfn_sdk::serve_with(|flags: Flags| {
+///     assert_eq!(flags.max_labels, 10);
+///     Ok(Function::template(AddLabels))
+/// });
+/// # assert_eq!(status, ExitCode::FAILURE);
+/// ```
 pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCode {
     pkgfn_wire::allow_huge_pages(false);
     pkgfn_wire::configure_allocator();

@@ -1,11 +1,4 @@
 //! Calls a function from a test, through the same gRPC services as a host.
-//!
-//! ```ignore
-//! let documents = Trial::new(Function::template(AddLabels), json!({"labels": {"team": "a"}}))
-//!     .yaml("kind: Service")
-//!     .documents()
-//!     .await?;
-//! ```
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -19,9 +12,29 @@ use serde_json::Value;
 use crate::{App, Deployed, Documents, Event, Fetched, Query, Rendered, Result, Target, ValuesFile, capability};
 
 /// One call in the making, for the App `test` in the namespace `default`. Clone it to call again.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// # struct Example;
+/// # impl Template for Example {
+/// # type Options = Options;
+/// async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
+///     request.documents()
+/// }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let trial = Trial::new(Function::template(Example), json!({}));
+/// assert_eq!(trial.clone().yaml("kind: Service").documents().await?[0].kind(), "Service");
+///
+/// let error = trial.yaml("kind: [").documents().await.unwrap_err();
+/// assert_eq!(error.problems()[0].file, "the previous step's output");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Trial {
-    /// The request, for whatever the methods below do not set.
+    /// The request, for whatever the methods below do not set. Its fields may change in any release.
     pub input: Input,
     client: Client,
     timeout: Duration,

@@ -10,6 +10,43 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{Change, ClusterAccess, Condition, Context, Documents, Error, Info, Options, Result, ResultExt, Target};
 
 /// A function that applies documents, or runs before or after the one that does.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// #[derive(Deserialize, JsonSchema)]
+/// #[serde(rename_all = "camelCase")]
+/// struct Options {
+///     /// Whether the app may be deleted.
+///     allow_delete: bool,
+/// }
+///
+/// struct Protect;
+///
+/// impl Deploy for Protect {
+///     type Options = Options;
+///
+///     fn info(&self) -> Info {
+///         Info::new("protect", "1.0.0").capability(capability::BEFORE_APPLY)
+///     }
+///
+///     async fn deploy(&self, _: DeployRequest<Options>) -> Result<Deployed> {
+///         Ok(Deployed::default())
+///     }
+///
+///     async fn delete(&self, request: DeployRequest<Options>) -> Result<Deployed> {
+///         if !request.options.allow_delete {
+///             return Err(Error::new("the app is protected").help("set `allowDelete`"));
+///         }
+///         Ok(Deployed::default())
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let trial = Trial::new(Function::deploy(Protect), json!({"allowDelete": false})).yaml("kind: Service");
+/// assert!(trial.deploy().await.is_ok());
+/// assert!(trial.delete().await.is_err());
+/// # Ok(()) }
+/// ```
 pub trait Deploy: Send + Sync + 'static {
     /// The step's options. Doc comments on the fields become the schema's descriptions.
     type Options: Options;
@@ -39,6 +76,30 @@ pub trait Deploy: Send + Sync + 'static {
 }
 
 /// One call of a deploy function.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// # struct Example;
+/// # impl Deploy for Example {
+/// # type Options = Options;
+/// fn info(&self) -> Info {
+///     Info::new("count-calls", "1.0.0").capability(capability::STATE)
+/// }
+///
+/// async fn deploy(&self, request: DeployRequest<Options>) -> Result<Deployed> {
+///     let calls: u32 = request.state()?;
+///     Deployed::default().with_state(&(calls + 1))
+/// }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let mut trial = Trial::new(Function::deploy(Example), json!({}));
+/// // A host saves the state, and sends it with the step's next call.
+/// trial.deployment().state = trial.deploy().await?.state.unwrap();
+/// assert_eq!(trial.deploy().await?.state.unwrap(), "2");
+/// # Ok(()) }
+/// ```
 #[non_exhaustive]
 pub struct DeployRequest<O> {
     /// The step's options, already validated.
@@ -87,6 +148,19 @@ impl<O> DeployRequest<O> {
 }
 
 /// What a deploy step did. The default changes nothing and has settled.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use pkgfn_sdk::{Condition, Deployed, Documents};
+///
+/// // Apply only a Job for now, and look again in five seconds.
+/// let mut deployed = Deployed::default().with_documents(Documents::parse("job.yml", b"kind: Job")?);
+/// deployed.conditions.push(Condition { r#type: "Migrated".into(), status: "Unknown".into(), ..Condition::default() });
+/// deployed.run_again_after = Some(Duration::from_secs(5));
+/// assert_eq!(deployed.yaml.unwrap(), "kind: Job\n");
+/// # Ok::<(), pkgfn_sdk::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Deployed {

@@ -8,6 +8,32 @@ use pkgfn_wire::{Done, Output};
 use crate::{Context, Info, Options, Result, Tree};
 
 /// A function that gets a package's files.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// #[derive(Deserialize, JsonSchema)]
+/// struct Options {
+///     /// Whom to greet.
+///     who: String,
+/// }
+///
+/// struct Greeting;
+///
+/// impl Fetch for Greeting {
+///     type Options = Options;
+///
+///     async fn fetch(&self, request: FetchRequest<Options>) -> Result<Fetched> {
+///         let mut tree = Tree::default();
+///         tree.add_file("greeting.txt", format!("Hello, {}!", request.options.who))?;
+///         Ok(Fetched::new(tree, "1"))
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let fetched = Trial::new(Function::fetch(Greeting), json!({"who": "Ada"})).fetch().await?;
+/// assert_eq!(fetched.tree.read("greeting.txt")?, "Hello, Ada!");
+/// # Ok(()) }
+/// ```
 pub trait Fetch: Send + Sync + 'static {
     /// The step's options. Doc comments on the fields become the schema's descriptions.
     type Options: Options;
@@ -27,6 +53,24 @@ pub trait Fetch: Send + Sync + 'static {
 }
 
 /// One call of a fetch function.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options { tag: String }
+/// # struct Example;
+/// # impl Fetch for Example {
+/// # type Options = Options;
+/// async fn fetch(&self, request: FetchRequest<Options>) -> Result<Fetched> {
+///     let FetchRequest { options, context, .. } = request;
+///     Ok(Fetched::new(Tree::default(), format!("{}@{}", context.app().name, options.tag)))
+/// }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let fetched = Trial::new(Function::fetch(Example), json!({"tag": "v2"})).fetch().await?;
+/// assert_eq!(fetched.revision, "test@v2");
+/// # Ok(()) }
+/// ```
 #[non_exhaustive]
 pub struct FetchRequest<O> {
     /// The step's options, already validated.
@@ -36,6 +80,15 @@ pub struct FetchRequest<O> {
 }
 
 /// What a fetch step got.
+///
+/// ```
+/// use pkgfn_sdk::{Fetched, Tree};
+///
+/// let mut fetched = Fetched::new(Tree::default(), "4f2a9c1");
+/// fetched.details.insert("tag".into(), "v1.2.0".into());
+/// assert_eq!(fetched.revision, "4f2a9c1");
+/// # Ok::<(), pkgfn_sdk::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Fetched {

@@ -7,6 +7,40 @@ use pkgfn_wire::{Done, Output};
 use crate::{Context, Documents, Info, Options, Result, Tree, ValuesFile};
 
 /// A function that makes or changes documents.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// #[derive(Deserialize, JsonSchema)]
+/// struct Options {
+///     /// How many Pods each Deployment gets.
+///     replicas: u32,
+/// }
+///
+/// struct Scale;
+///
+/// impl Template for Scale {
+///     type Options = Options;
+///
+///     fn check(&self, options: &Options) -> Result<()> {
+///         if options.replicas % 2 == 1 { Ok(()) } else { Err(Error::new("a quorum needs an odd number")) }
+///     }
+///
+///     async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
+///         let mut documents = request.documents()?;
+///         for document in documents.iter_mut().filter(|document| document.kind() == "Deployment") {
+///             let spec = document.map_mut(&["spec"]).ok_or_else(|| Error::new("`spec` is not a map"))?;
+///             spec.insert("replicas".into(), request.options.replicas.into());
+///         }
+///         Ok(documents)
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let scale = |replicas| Trial::new(Function::template(Scale), json!({"replicas": replicas}));
+/// assert_eq!(scale(3).yaml("kind: Deployment").documents().await?[0]["spec"]["replicas"], 3);
+/// assert!(scale(2).render().await.is_err());
+/// # Ok(()) }
+/// ```
 pub trait Template: Send + Sync + 'static {
     /// The step's options. Doc comments on the fields become the schema's descriptions.
     type Options: Options;
@@ -26,6 +60,29 @@ pub trait Template: Send + Sync + 'static {
 }
 
 /// The lower layer of [`Template`], for a function that writes its own YAML text or changes the tree.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// struct Verbatim;
+///
+/// impl Render for Verbatim {
+///     type Options = Options;
+///
+///     fn info(&self) -> Info {
+///         Info::new("verbatim", "1.0.0")
+///     }
+///
+///     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
+///         Ok(Rendered::yaml(request.tree.read("app.yml")?))
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let trial = Trial::new(Function::template(Verbatim), json!({})).file("app.yml", "kind: Pod # as written");
+/// assert_eq!(trial.render().await?.yaml.unwrap(), "kind: Pod # as written");
+/// # Ok(()) }
+/// ```
 pub trait Render: Send + Sync + 'static {
     /// The step's options. Doc comments on the fields become the schema's descriptions.
     type Options: Options;
@@ -59,6 +116,25 @@ impl<T: Template> Render for T {
 }
 
 /// One call of a template function.
+///
+/// ```
+/// # use {pkgfn_sdk::{*, testing::Trial}, schemars::JsonSchema, serde::Deserialize, serde_json::json};
+/// # #[derive(Deserialize, JsonSchema)] struct Options {}
+/// # struct Example;
+/// # impl Template for Example {
+/// # type Options = Options;
+/// async fn template(&self, request: TemplateRequest<Options>) -> Result<Documents> {
+///     let mut documents = request.documents()?;
+///     documents.extend(Documents::parse("extra.yml", &request.tree.read("extra.yml")?)?);
+///     Ok(documents)
+/// }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let trial = Trial::new(Function::template(Example), json!({})).yaml("kind: Pod").file("extra.yml", "kind: Service");
+/// assert_eq!(trial.documents().await?.into_yaml(), "kind: Pod\n---\nkind: Service\n");
+/// # Ok(()) }
+/// ```
 #[non_exhaustive]
 pub struct TemplateRequest<O> {
     /// The step's options, already validated.
@@ -81,6 +157,16 @@ impl<O> TemplateRequest<O> {
 }
 
 /// What a template step made.
+///
+/// ```
+/// use pkgfn_sdk::{Rendered, Tree};
+///
+/// // A step that decrypts files changes the tree for later steps, and makes no documents.
+/// let mut tree = Tree::default();
+/// tree.add_file("values.yml", "replicas: 3")?;
+/// assert!(Rendered::tree(tree).yaml.is_none());
+/// # Ok::<(), pkgfn_sdk::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Rendered {
