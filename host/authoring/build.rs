@@ -5,7 +5,7 @@ use std::{env, error::Error, fs};
 
 use walkdir::{DirEntry, WalkDir};
 
-const SOURCES: [&str; 15] = [
+const SOURCES: [&str; 16] = [
     "Cargo.lock",
     "Cargo.toml",
     "LICENSE",
@@ -14,6 +14,7 @@ const SOURCES: [&str; 15] = [
     "proto/pkgfn",
     "proto/src",
     "sdk/memory",
+    "sdk/python/LICENSE",
     "sdk/python/README.md",
     "sdk/python/pyproject.toml",
     "sdk/python/src/pkgfn_sdk",
@@ -44,5 +45,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn is_source(item: &DirEntry) -> bool {
     let name = item.file_name().to_string_lossy();
-    !name.starts_with('.') && name != "__pycache__" && name != "tests"
+    // A crate's link to the licence is for its package. The copy has one at its root.
+    let is_linked_licence = name == "LICENSE" && item.depth() > 0;
+    !name.starts_with('.') && name != "__pycache__" && name != "tests" && !is_linked_licence
 }
