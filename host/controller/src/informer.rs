@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
-use kube::core::DeserializeGuard;
+use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{Config, Event};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -50,13 +50,12 @@ impl InformerFactory {
     /// For a kind that the cluster may not have. Objects are stored as `trim` leaves them, and a change to what it
     /// takes out wakes nobody.
     pub fn optional<K: Cached>(&mut self, config: Config, trim: fn(&mut K)) -> Informer<K> {
-        self.start(Api::all(self.client.clone()), Api::all(self.client.clone()), config, trim)
+        self.start(Api::all(self.client.clone()), config, trim)
     }
 
     /// For the objects in the functions' namespace that `config` selects.
     pub fn namespaced<K: Cached<Scope = NamespaceResourceScope>>(&mut self, config: Config) -> Informer<K> {
-        let api = Api::namespaced(self.client.clone(), &self.namespace);
-        let informer = self.start(api, Api::namespaced(self.client.clone(), &self.namespace), config, |_| {});
+        let informer = self.start(Api::namespaced(self.client.clone(), &self.namespace), config, |_| {});
         self.required.push(informer.synced.clone());
         informer
     }
@@ -70,18 +69,18 @@ impl InformerFactory {
         self.required.iter().map(|synced| lock(synced).clone()).find(|it| *it != Ok(true)).unwrap_or(Ok(true))
     }
 
-    fn start<K: Cached>(
-        &mut self,
-        api: Api<K>,
-        guarded: Api<DeserializeGuard<K>>,
-        config: Config,
-        trim: fn(&mut K),
-    ) -> Informer<K> {
+    fn start<K: Cached>(&mut self, api: Api<K>, config: Config, trim: fn(&mut K)) -> Informer<K> {
+        // Each object gets its type after the watcher, which is thus in the binary once, not once for each kind.
+        let (client, resource) = (self.client.clone(), ApiResource::erase::<K>(&()));
+        let untyped = match api.namespace() {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
+        };
         let ((store, mut writer), synced) = (reflector::store(), Arc::new(Mutex::new(Ok(false))));
         let (informer, changes) =
             (Informer { api, store: store.clone(), synced: synced.clone() }, self.changes.clone());
         self.tasks.spawn(async move {
-            let mut events = pin!(watcher(guarded, config).default_backoff());
+            let mut events = pin!(watcher(untyped, config).default_backoff());
             while let Some(event) = events.next().await {
                 match event.map(|event| to_store(event, trim)) {
                     Ok(None) => continue,
@@ -111,26 +110,24 @@ impl InformerFactory {
 }
 
 /// An object that does not fit its type counts as absent, so that the others are still watched.
-fn to_store<K: Cached>(event: Event<DeserializeGuard<K>>, trim: fn(&mut K)) -> Option<Event<K>> {
-    let parse = |guard: DeserializeGuard<K>| match guard.0 {
-        Ok(mut object) => {
-            object.meta_mut().managed_fields = None;
-            trim(&mut object);
-            Ok(object)
-        }
-        Err(invalid) => {
-            let mut blank = K::default();
-            *blank.meta_mut() = invalid.metadata;
-            tracing::warn!("ignoring {}: {}", ObjectRef::from_obj(&blank), invalid.error);
-            Err(blank)
-        }
+fn to_store<K: Cached>(event: Event<DynamicObject>, trim: fn(&mut K)) -> Option<Event<K>> {
+    let parse = |mut object: DynamicObject| {
+        object.metadata.managed_fields = None;
+        let mut blank = K::default();
+        *blank.meta_mut() = object.metadata.clone();
+        let mut object = object.try_parse().map_err(|error| {
+            tracing::warn!("ignoring {}: {error}", ObjectRef::from_obj(&blank));
+            blank
+        })?;
+        trim(&mut object);
+        Ok(object)
     };
     Some(match event {
         Event::Init => Event::Init,
-        Event::InitApply(guard) => Event::InitApply(parse(guard).ok()?),
+        Event::InitApply(object) => Event::InitApply(parse(object).ok()?),
         Event::InitDone => Event::InitDone,
-        Event::Apply(guard) => parse(guard).map_or_else(Event::Delete, Event::Apply),
-        Event::Delete(guard) => Event::Delete(parse(guard).unwrap_or_else(|blank| blank)),
+        Event::Apply(object) => parse(object).map_or_else(Event::Delete, Event::Apply),
+        Event::Delete(object) => Event::Delete(parse(object).unwrap_or_else(|blank| blank)),
     })
 }
 
