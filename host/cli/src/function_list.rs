@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use kube::Api;
+use pkgfn_controller::Image;
 use pkgfn_controller::resources::{FunctionRuntime, PackageFunction};
-use pkgfn_controller::{Image, Inventory};
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_sdk::Result;
 
@@ -30,8 +31,9 @@ pub struct ListArguments {
 /// Prints a row for each runtime, and for each PackageFunction that has none. Then it says what is wrong.
 pub async fn list(arguments: &ListArguments) -> Result<()> {
     let (access, _) = inputs::kubeconfig(arguments.kubeconfig.as_deref(), arguments.context.as_deref())?;
-    let Inventory { functions, runtimes } =
-        Inventory::read(Pool::new(Trust::Local).connect(&access).await?.client).await?;
+    let client = Pool::new(Trust::Local).connect(&access).await?.client;
+    let functions: Vec<PackageFunction> = pkgfn_controller::list(Api::all(client.clone())).await?;
+    let runtimes: Vec<FunctionRuntime> = pkgfn_controller::list(Api::all(client)).await?;
     let with_runtime = runtimes.iter().map(|runtime| row(runtime, &functions, arguments.all_apps));
     let without = functions.iter().filter(|function| runtimes.iter().all(|runtime| role(function, runtime).is_none()));
     let without = without.map(|function| {

@@ -20,6 +20,12 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<O
     ignoring(&[404, 409], request).await
 }
 
+/// All of a cluster's PackageFunctions, or all its FunctionRuntimes.
+pub async fn list<K: Object>(api: Api<K>) -> Result<Vec<K>> {
+    let missing = Error::new(format!("the cluster does not know {}s", K::kind(&()))).help("see `pkgfn install --help`");
+    Ok(call(api.list(&Default::default())).await?.ok_or(missing)?.items)
+}
+
 /// Gives `None` where the object exists. Here "not found" is an error, about the namespace or the kind.
 pub async fn create<K: Object + Serialize>(api: &Api<K>, object: &K) -> Result<Option<K>> {
     ignoring(&[409], api.create(&PostParams::default(), object)).await

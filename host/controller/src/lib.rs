@@ -14,13 +14,12 @@ mod endpoints;
 mod identity;
 mod image;
 mod informer;
-mod inventory;
 pub mod resources;
 
 pub use allow::Pattern;
+pub use api::list;
 pub use directory::{ClusterDirectory, DirectoryOptions};
 pub use image::Image;
-pub use inventory::Inventory;
 
 /// The namespace of the controller and the functions, unless the install chose another.
 pub const DEFAULT_NAMESPACE: &str = "pkgfn-system";
