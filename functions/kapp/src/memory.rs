@@ -12,7 +12,7 @@ use pkgfn_memory::{Account, Reservation};
 use crate::error::{Result, error};
 use crate::object::Object;
 
-/// A call starts to pack its objects when it has held this much.
+/// A call starts to pack its objects when it has held this much, or on a small server a part of what it may have.
 const UNPACKED_BYTES: usize = 32 << 20;
 /// How many parsed forms of one object a comparison or a write has at once.
 const WORKING_COPIES: usize = 8;
@@ -39,7 +39,8 @@ impl Memory {
     pub fn hold_with(&self, object: &mut Object, extra: usize) -> Result<()> {
         let mut size = object.size();
         self.largest.fetch_max(size, Ordering::Relaxed);
-        if self.held.fetch_add(size, Ordering::Relaxed) + size > UNPACKED_BYTES {
+        let most = self.account.as_ref().and_then(Account::most).map_or(usize::MAX, |most| most / 16);
+        if self.held.fetch_add(size, Ordering::Relaxed) + size > UNPACKED_BYTES.min(most) {
             object.pack();
             size = object.size();
         }

@@ -1,6 +1,7 @@
 //! Keeps one writer at a time: a Job starts only through [`blocker`], and a hold ends only through [`release`].
 
 use pkgfn_sdk::{Document, Error, Result, ResultExt};
+use serde_json::Value;
 
 use crate::call::{Call, describe};
 use crate::options::{Operation, Phase};
@@ -71,8 +72,9 @@ pub(crate) fn enforce(call: &Call<'_>, operation: &Operation, run: &mut Run) -> 
     let held_resources: Vec<_> = new.iter().map(|(phase, document)| phase.held_resource(call, document)).collect();
     for ((phase, document), live) in new.into_iter().zip(pods::live(call, &held_resources)?) {
         let Some(live) = live.last() else { continue };
-        phase.check_keeps_volumes(document)?;
-        if phase.hold_at_zero.is_some() {
+        // A manifest that has just been changed to `Retain` is not in force yet.
+        [document, live].into_iter().try_for_each(|object| phase.check_keeps_volumes(document, &object["spec"]))?;
+        if workload::is_scalable(document) {
             run.replicas.entry(workload::key(call, document)).or_insert(workload::replicas(live));
         }
     }
@@ -86,7 +88,7 @@ pub(crate) fn check_can_begin(call: &Call<'_>, operation: &Operation) -> Result<
         let checked = phase.held_resources(call).and_then(|documents| {
             phase.run_job.iter().try_for_each(|job| job.template(call).map(drop))?;
             held_resources.extend(documents.iter().map(|document| phase.held_resource(call, document)));
-            documents.into_iter().try_for_each(|document| phase.check_keeps_volumes(document))
+            documents.into_iter().try_for_each(|document| phase.check_keeps_volumes(document, &document["spec"]))
         });
         problems.extend(checked.with_context(|| format!("phase `{}`", phase.name)).err());
     }
@@ -116,20 +118,23 @@ impl Phase {
         HeldResource::rendered(call, document, self.leave_out.is_some())
     }
 
-    fn check_keeps_volumes(&self, document: &Document) -> Result<()> {
-        let (spec, held_resource) = (&document["spec"], describe(document));
+    /// `spec` is the document's, or its live object's.
+    fn check_keeps_volumes(&self, document: &Document, spec: &Value) -> Result<()> {
         if spec["volumeClaimTemplates"].as_array().is_none_or(Vec::is_empty) {
-            Ok(())
-        } else if workload::is_versioned(document) {
-            Err(Error::new(format!("{held_resource} is versioned, so it would come back with other volumes"))
-                .help("remove its `kapp.k14s.io/versioned` annotation, or do not hold it"))
-        } else if self.leave_out.is_some() && spec[RETENTION]["whenDeleted"] == "Delete" {
-            Err(Error::new(format!(
-                "`leaveOut` would delete the volumes of {held_resource}, which has `whenDeleted: Delete`"
-            ))
-            .help("stop it with `holdAtZero`"))
-        } else {
-            Ok(())
+            return Ok(());
         }
+        let held = describe(document);
+        if workload::is_versioned(document) {
+            return Err(Error::new(format!("{held} is versioned, so it would come back with other volumes"))
+                .help("remove its `kapp.k14s.io/versioned` annotation, or do not hold it"));
+        }
+        let (cause, help) = match &document["metadata"]["annotations"]["kapp.k14s.io/update-strategy"] {
+            _ if spec[RETENTION]["whenDeleted"] != "Delete" => return Ok(()),
+            _ if self.leave_out.is_some() => ("`leaveOut`", "stop it with `holdAtZero`"),
+            strategy if strategy == "always-replace" => ("`always-replace`", "remove that update strategy"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("{cause} would delete the volumes of {held}, which has `whenDeleted: Delete`"))
+            .help(format_args!("{help}, or deploy `whenDeleted: Retain` before the trigger changes")))
     }
 }

@@ -35,6 +35,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter();
 /// How often a call that only waits looks whether it still has the app.
 const IDLE_CHECK: Duration = Duration::from_secs(5);
+const FENCE_READS: usize = 3;
 
 pub struct Request {
     pub http: http::Request<Bytes>,
@@ -119,14 +120,18 @@ impl Api {
 
     async fn pass_fence(&self) -> Result<(), ApiError> {
         let mut fence = self.fence.lock().await;
-        let Some(fence) = fence.as_mut().filter(|fence| fence.has_expired()) else { return Ok(()) };
-        let (asked, read) = (Instant::now(), fence.config_maps.get(&fence.name, &GetParams::default())?);
-        let record = match self.exchange(&read.into()).await {
-            Err(error) if error.is_not_found() => Value::Null,
-            answer => serde_json::from_slice(answer?.body())
-                .map_err(|_| ApiError::local("the API server's answer is not JSON"))?,
-        };
-        fence.renew(&record, asked).map_err(ApiError::stop)
+        // An answer that comes late is out of date already. If all do, the write's precondition has to do alone.
+        for _ in 0..FENCE_READS {
+            let Some(fence) = fence.as_mut().filter(|fence| fence.has_expired()) else { break };
+            let (asked, read) = (Instant::now(), fence.config_maps.get(&fence.name, &GetParams::default())?);
+            let record = match self.exchange(&read.into()).await {
+                Err(error) if error.is_not_found() => Value::Null,
+                answer => serde_json::from_slice(answer?.body())
+                    .map_err(|_| ApiError::local("the API server's answer is not JSON"))?,
+            };
+            fence.renew(&record, asked).map_err(ApiError::stop)?;
+        }
+        Ok(())
     }
 
     /// One request, at once.

@@ -171,6 +171,7 @@ async fn a_hold_that_would_lose_volumes_is_refused_before_anything_is_taken_down
     for (action, annotations, problem) in [
         ("leaveOut", json!({}), "`leaveOut` would delete the volumes of StatefulSet `db`"),
         ("holdAtZero", json!({"kapp.k14s.io/versioned": ""}), "it would come back with other volumes"),
+        ("holdAtZero", json!({"kapp.k14s.io/update-strategy": "always-replace"}), "`always-replace` would delete"),
     ] {
         let mut step = Step::due(json!([run_job()[0], {"name": "stop", action: [{"kind": "StatefulSet"}]}]));
         let rest = json!({"metadata": {"annotations": annotations}, "spec": spec});
@@ -178,6 +179,33 @@ async fn a_hold_that_would_lose_volumes_is_refused_before_anything_is_taken_down
         let error = step.try_pass(1).await.unwrap_err().to_string();
         assert!(error.contains(problem), "{error}");
     }
+}
+
+#[tokio::test]
+async fn the_live_object_decides_whether_leaving_it_out_loses_volumes() {
+    let database = |policy: &str| {
+        let policy = json!({"whenDeleted": policy});
+        let spec = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": policy});
+        object("apps/v1", "StatefulSet", "db", json!({"spec": spec}))
+    };
+    let mut step = Step::due(json!([{"name": "stop", "leaveOut": [{"kind": "StatefulSet"}]}, run_job()[0]]));
+    step.rendered.push(database("Retain"));
+    step.live.push(database("Delete"));
+    let error = step.try_pass(1).await.unwrap_err().to_string();
+    assert!(error.contains("`leaveOut` would delete the volumes"), "{error}");
+}
+
+#[tokio::test]
+async fn a_workload_that_was_left_out_returns_to_its_size() {
+    let mut step = Step::due(json!([{"name": "stop", "leaveOut": [{"kind": "Deployment"}]}]));
+    step.rendered.push(object("apps/v1", "Deployment", "web", json!({"spec": {}})));
+    step.live.push(object("apps/v1", "Deployment", "web", json!({"spec": {"replicas": 3}})));
+    step.rendered.remove(0);
+    step.pass(1).await;
+    assert!(step.output().is_empty());
+    step.live.clear();
+    step.pass(2).await;
+    assert_eq!(step.output()[0]["spec"]["replicas"], 3);
 }
 
 #[tokio::test]

@@ -123,6 +123,8 @@ async fn nothing_passes_in_place_of_an_archive() {
     for (body, path, expected) in [
         (PAGE.as_bytes(), "/shop.tgz?v=1", "names an archive, but the server sent a web page"),
         (b"Back soon", "/SHOP.ZIP", "names an archive"),
+        (b"BZh9\x01", "/shop.tbz", "names an archive"),
+        (b"Back soon", "/shop.gz", "names a compressed file"),
         (b"{}", "/repos/a/b/tarball/main", "names an archive"),
         (b"{}", "/items?format=zip", "names an archive"),
         (&gzip(PAGE.as_bytes()), "/shop.tar.gz", "names an archive"),

@@ -6,7 +6,9 @@ use std::io::{Read, Seek};
 use pkgfn_sdk::{Error, Result};
 use url::Url;
 
-const ARCHIVES: [&str; 10] = ["tar", "tgz", "zip", "tzst", "txz", "tbz2", "tar.gz", "tar.zst", "tar.xz", "tar.bz2"];
+const COMPRESSED: [&str; 4] = ["gz", "zst", "xz", "bz2"];
+const ARCHIVES: [&str; 11] =
+    ["tar", "tgz", "zip", "tzst", "txz", "tbz", "tbz2", "tar.gz", "tar.zst", "tar.xz", "tar.bz2"];
 const MANIFESTS: [&str; 3] = ["yml", "yaml", "json"];
 const PAGES: [&str; 5] = ["html", "htm", "xhtml", "tmpl", "tpl"];
 /// A URL that ends in one of these names the program that answers, and not its answer.
@@ -34,6 +36,9 @@ pub(super) fn check(name: &str, names_archive: bool, is_pinned: bool, content: &
         (true, false) => "the URL names an archive, but the server sent no zip, and no plain, gzip or zstd tar",
         _ if is_pinned => return Ok(()),
         (_, true) if !has_extension(name, &PAGES) => "the server sent a web page",
+        _ if !is_binary && has_extension(name, &COMPRESSED) => {
+            "the URL names a compressed file, but the server sent text"
+        }
         _ if is_binary && !names_file_type(name) => "the server sent neither an archive nor text",
         _ => return Ok(()),
     };
