@@ -16,12 +16,27 @@ pub(crate) fn blocker(call: &Call<'_>, operation: &Operation, run: &mut Run) -> 
 }
 
 /// Ends holds, or says what that must wait for.
-pub(crate) fn release(run: &mut Run, is_released: impl Fn(&String) -> bool) -> Option<String> {
-    let writer = writer(run);
-    if writer.is_none() {
+pub(crate) fn release(call: &Call<'_>, run: &mut Run, is_released: impl Fn(&String) -> bool) -> Option<String> {
+    let awaited = writer(run).or_else(|| half_stopped(call, run));
+    if awaited.is_none() {
         run.end_holds(is_released);
     }
-    writer
+    awaited
+}
+
+/// A versioned workload whose applier was cut off between making the version of size zero and deleting the earlier ones.
+/// Those would go on running beside the version that a release makes.
+fn half_stopped(call: &Call<'_>, run: &Run) -> Option<String> {
+    let held = run.holds.values().flat_map(|hold| &hold.at_zero);
+    let held = held.filter_map(|(key, api)| HeldResource::recorded(call, key, api, false));
+    let versioned: Vec<_> = held.filter(HeldResource::is_versioned).collect();
+    // The host answers open queries whatever becomes of this error.
+    pods::live(call, &versioned).ok()?.into_iter().find_map(|mut versions| {
+        versions.sort_by_key(|version| version.name().rsplit('-').next().and_then(|it| it.parse::<u64>().ok()));
+        versions.pop().filter(|newest| workload::replicas(newest) == 0)?;
+        let earlier = versions.iter().find(|version| workload::replicas(version) > 0)?;
+        Some(format!("the applier to delete {}", describe(earlier)))
+    })
 }
 
 fn writer(run: &Run) -> Option<String> {

@@ -32,7 +32,7 @@ impl Phase {
             let applier = || format!("the applier to undo `{}`", phases.join("`, `"));
             match is_lifted {
                 true => (!applied).then(applier),
-                false => Some(hold::release(run, |phase| phases.contains(phase)).unwrap_or_else(applier)),
+                false => Some(hold::release(call, run, |phase| phases.contains(phase)).unwrap_or_else(applier)),
             }
         } else {
             hold::enforce(call, operation, run)?;

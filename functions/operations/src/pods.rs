@@ -50,6 +50,10 @@ impl<'a> HeldResource<'a> {
         Some(Self { api_version, kind, namespace: call.live_namespace(namespace), name, rendered, is_left_out })
     }
 
+    pub fn is_versioned(&self) -> bool {
+        self.rendered.is_some_and(workload::is_versioned)
+    }
+
     fn may_have_versions(&self) -> bool {
         self.rendered.is_none_or(workload::is_versioned)
     }

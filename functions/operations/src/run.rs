@@ -204,8 +204,8 @@ impl Reconciler<'_> {
 
     fn finish(&mut self, run: &mut Run, applied: bool) {
         let is_back = applied && run.held.is_empty();
-        match hold::release(run, |_| true) {
-            Some(writer) => run.message = format!("waiting for {writer}"),
+        match hold::release(self.call, run, |_| true) {
+            Some(awaited) => run.message = format!("waiting for {awaited}"),
             None if is_back => self.conclude(run),
             None => run.message = "waiting for the applier to bring everything back".into(),
         }

@@ -182,6 +182,22 @@ async fn a_hold_that_would_lose_volumes_is_refused_before_anything_is_taken_down
 }
 
 #[tokio::test]
+async fn a_versioned_workload_returns_once_wherever_its_hold_was_cut_off() {
+    for writes in 0..12 {
+        let mut world = World::install(false, false).await;
+        world.edit(|app| app.value = "monday".into());
+        world.pass().await.unwrap();
+        world.cluster.settle();
+        world.cluster.remove(crate::world::is_terminating);
+        world.pass_until(writes).await.unwrap();
+        assert_eq!(world.run["phase"], "stop");
+        world.order("abandon");
+        world.go_on(&[]).await;
+        world.assert_up();
+    }
+}
+
+#[tokio::test]
 async fn the_live_object_decides_whether_leaving_it_out_loses_volumes() {
     let database = |policy: &str| {
         let policy = json!({"whenDeleted": policy});
