@@ -57,6 +57,10 @@ fn a_package_must_work_in_the_cluster() {
     assert_has(&String::from_utf8_lossy(&render(&["--kubernetes-version", "1.30.0"]).stdout), &["1.0.0"]);
     assert_has(&String::from_utf8_lossy(&render(&[]).stderr), &["2.0.0 needs Kubernetes >=1.99.0", "not known"]);
 
+    let mut other = new.clone();
+    other["spec"]["template"]["spec"]["deploy"] = json!([{"function": {"ref": "absent"}}]);
+    assert_has(&run(&mut shop.command("inspect", &[&old, &other, &install()])), &["release"]);
+
     assert_has(&failure(&mut shop.command("deploy", &[&new, &install()])), &["needs Kubernetes >=1.99.0"]);
     run(&mut shop.command("delete", &[&new, &install()]));
     assert_eq!(shop.version(), Value::Null);
@@ -93,7 +97,9 @@ fn a_paused_app_is_not_deployed_but_can_be_deleted() {
     for field in ["paused", "canceled"] {
         stopped = install();
         stopped["spec"][field] = true.into();
-        let output = shop.command("deploy", &[&new, &stopped]).output().unwrap();
+        let mut broken = stopped.clone();
+        broken["spec"]["serviceAccountName"] = "absent".into();
+        let output = shop.command("deploy", &[&new, &broken]).output().unwrap();
         assert!(output.status.success());
         assert_has(&String::from_utf8_lossy(&output.stderr), &["`shop` is paused or canceled"]);
         assert_eq!(shop.version(), "1.0.0");

@@ -17,7 +17,7 @@ struct Task<'a> {
 }
 
 pub async fn diff(arguments: &ClusterArguments) -> Result<()> {
-    let (inputs, terminal) = (Inputs::load(&arguments.package, Purpose::Install).await?, Terminal::new());
+    let (inputs, terminal) = (Inputs::load(&arguments.package, Purpose::Preview).await?, Terminal::new());
     for Loaded { app, .. } in inputs.apps.iter().filter(|loaded| loaded.app.is_paused) {
         terminal.note(&format!("`{}` is paused or canceled, so its changes wait until that ends", app.metadata.name));
     }
@@ -25,10 +25,7 @@ pub async fn diff(arguments: &ClusterArguments) -> Result<()> {
 }
 
 pub async fn deploy(arguments: &ClusterArguments) -> Result<()> {
-    let (mut inputs, terminal) = (Inputs::load(&arguments.package, Purpose::Install).await?, Terminal::new());
-    for Loaded { app, .. } in inputs.apps.extract_if(.., |loaded| loaded.app.is_paused) {
-        terminal.note(&format!("`{}` is paused or canceled, so it is not deployed", app.metadata.name));
-    }
+    let (inputs, terminal) = (Inputs::load(&arguments.package, Purpose::Deploy).await?, Terminal::new());
     carry_out(arguments, &inputs, &render_all(&inputs, &terminal).await?, &terminal, Changes::WithDiffs).await
 }
 

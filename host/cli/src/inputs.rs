@@ -37,8 +37,10 @@ pub struct Loaded {
 pub enum Purpose {
     /// Nothing: it has none.
     Offline,
-    /// To render for it, and perhaps to deploy.
-    Install,
+    /// To show what it would get.
+    Preview,
+    /// To deploy the apps that are not paused.
+    Deploy,
     /// To inspect or delete an app, which no Package's requirements may stand in the way of.
     Manage,
 }
@@ -67,6 +69,11 @@ impl<'a> Inputs<'a> {
         let shared = Environment { references: manifests.references.clone(), facts, ..Environment::default() };
         let (pool, mut apps) = (Pool::new(Trust::Local), Vec::new());
         for mut declared in declared {
+            if declared.app.is_paused && purpose == Purpose::Deploy {
+                let name = &declared.app.metadata.name;
+                Terminal::new().note(&format!("`{name}` is paused or canceled, so it is not deployed"));
+                continue;
+            }
             if arguments.own_credentials && matches!(declared.app.identity, Identity::ServiceAccount(_)) {
                 declared.app.identity = Identity::Unnamed;
             }
@@ -74,9 +81,12 @@ impl<'a> Inputs<'a> {
             if let Some(access) = &access {
                 environment.connect(&declared.app, Cluster::connect(&pool, access.clone()).await?, &pool).await?;
             }
-            let needs_versions = purpose != Purpose::Manage && declared.needs_versions();
+            let needs_versions = declared.needs_versions();
             let facts = if needs_versions { environment.cluster_facts().await? } else { ClusterFacts::default() };
-            let (app, package) = declared.resolve(&facts)?;
+            let (app, package) = match declared.resolve(&facts) {
+                Err(_) if purpose == Purpose::Manage => declared.resolve(&ClusterFacts::default())?,
+                resolved => resolved?,
+            };
             apps.push(Loaded { app, package, environment });
         }
         Ok(Self { arguments, directory, apps })

@@ -19,12 +19,11 @@ pub async fn check(app: &App, package: &Selected, environment: &Environment) -> 
     };
     let installs = objects("packaging.carvel.dev/v1alpha1", "packageinstalls", Some(&app.metadata.namespace))?;
     // One who may deploy an app need not be allowed to read PackageInstalls.
-    let live = cluster.get(&installs, &app.metadata.name).await.ok().flatten().unwrap_or_default();
-    let last = match live["status"]["lastAttemptedVersion"].as_str() {
-        Some(version) => Some(version.into()),
-        None => destination.state_annotation(ANNOTATION).await?,
-    };
-    last.map_or(Ok(()), |last| package.check_after(&last))
+    let live = cluster.get_if_allowed(&installs, &app.metadata.name).await.context("reading the PackageInstall")?;
+    let live = live.unwrap_or_default();
+    let own = destination.state_annotation(ANNOTATION).await?;
+    let versions = [live["status"]["lastAttemptedVersion"].as_str(), own.as_deref()];
+    versions.into_iter().flatten().try_for_each(|last| package.check_after(last))
 }
 
 /// Comes before the deploy, since one that fails half-way has changed the app too.

@@ -18,7 +18,7 @@ type Stop = (Stage, Option<usize>);
 pub async fn render(arguments: &RenderArguments) -> Result<()> {
     let package = &arguments.package;
     let use_cluster = arguments.cluster || package.kubeconfig.is_some() || package.context.is_some();
-    let mut inputs = Inputs::load(package, if use_cluster { Purpose::Install } else { Purpose::Offline }).await?;
+    let mut inputs = Inputs::load(package, if use_cluster { Purpose::Preview } else { Purpose::Offline }).await?;
     if inputs.apps.len() > 1 && (arguments.after.is_some() || arguments.output_dir.is_some()) {
         return Err(Error::new("--after and --output-dir are for one app").help("choose one with --app NAME"));
     }

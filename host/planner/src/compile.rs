@@ -10,6 +10,7 @@ use crate::kapp_controller::{carrier, plain};
 use crate::marker::Marker;
 use crate::origin::Origin;
 use crate::parse::parse_step;
+use crate::plan::fetch::folders;
 use crate::plan::step::check_options;
 use crate::spec;
 use crate::step::Step;
@@ -84,7 +85,7 @@ pub fn specs(document: &Value) -> Vec<String> {
 }
 
 fn compile_spec(origin: &Origin, schemas: &Schemas) -> Result<Value> {
-    spec::read(origin)?;
+    folders(&spec::read(origin)?.stage(Stage::Fetch).collect::<Vec<_>>())?;
     let mut spec = origin.value().clone();
     let mut has_deploy_marker = false;
     for stage in [Stage::Fetch, Stage::Template] {

@@ -147,9 +147,10 @@ impl Install {
     /// Fails if the PackageInstall asks for a part of this Secret. kapp-controller would use all of it.
     pub fn check_keys(&self, secret: &Reference) -> Result<()> {
         let asked = self.keys.get(&secret.name).filter(|_| secret.kind() == Kind::Secret);
-        let Some(asked) = asked.and_then(|keys| keys.iter().cloned().collect::<Option<Vec<_>>>()) else {
+        let Some(mut asked) = asked.and_then(|keys| keys.iter().cloned().collect::<Option<Vec<_>>>()) else {
             return Ok(());
         };
+        asked.dedup();
         if asked.iter().eq(secret.data.keys()) {
             return Ok(());
         }
@@ -157,7 +158,7 @@ impl Install {
         let (asked, all) = (list(asked.iter().collect()), list(secret.data.keys().collect()));
         Err(Error::new(format!(
             "the PackageInstall asks for the key {asked} of the Secret `{}`, but kapp-controller ignores \
-             `secretRef.key` and would use all its keys: {all}",
+             `secretRef.key` and would use all its keys, in this order: {all}",
             secret.name
         ))
         .help("give these values a Secret of their own, or remove `key`"))

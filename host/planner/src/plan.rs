@@ -1,7 +1,7 @@
 //! From an App and its functions' descriptions to what each step gets.
 
 mod deploy;
-mod fetch;
+pub(crate) mod fetch;
 pub(crate) mod step;
 
 use std::collections::BTreeMap;
@@ -79,7 +79,9 @@ pub fn plan_part(app: &App, stages: &Stages, functions: &Descriptions<'_>) -> Re
     }
     Error::check(errors)?;
     let (mut steps, checked): (Vec<_>, _) = all.into_iter().partition(|it| stages.run.contains(&it.step.stage));
-    fetch::assign_folders(steps.iter_mut().filter(|it| it.step.stage == Stage::Fetch).collect())?;
+    let fetches: Vec<_> = steps.iter_mut().filter(|it| it.step.stage == Stage::Fetch).collect();
+    let folders = fetch::folders(&fetches.iter().map(|planned| &planned.step).collect::<Vec<_>>())?;
+    fetches.into_iter().zip(folders).for_each(|(planned, folder)| planned.folder = folder);
     deploy::assign_places(steps.iter_mut().filter(|it| it.step.stage == Stage::Deploy).collect())?;
     Ok((Plan { app: app.clone(), steps, checked }, left))
 }

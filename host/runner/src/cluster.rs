@@ -65,6 +65,18 @@ impl Cluster {
         self.send(objects.get(name, &GetParams::default())).await
     }
 
+    /// The same, where "forbidden" is `None` too.
+    pub async fn get_if_allowed(&self, objects: &Request, name: &str) -> Result<Option<Value>> {
+        let read = self.client.request(objects.get(name, &GetParams::default())?);
+        let read = async {
+            match read.await {
+                Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+                answer => answer,
+            }
+        };
+        Ok(self.call(read).await?.flatten())
+    }
+
     /// Reads what is no object, such as `/version`.
     pub(crate) async fn get_path(&self, path: &str) -> Result<Option<Value>> {
         self.send(http::Request::get(path).body(Vec::new()).map_err(request::Error::BuildRequest)).await

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::secrets::Secrets;
 use crate::request::folders;
+use crate::request::invocation::Tool;
 
 /// kapp-controller parses a repository's second output, and gives the third step its own version of it.
 const REWRITTEN_OUTPUT: usize = 2;
@@ -107,10 +108,11 @@ impl Reconciles {
     }
 
     /// The reconcile whose last step printed this.
-    pub fn of_stdin(&self, stdin: &[u8]) -> Option<Arc<Reconcile>> {
+    pub fn of_stdin(&self, tool: Tool, stdin: &[u8]) -> Option<Arc<Reconcile>> {
         let (digest, running) = (self.hasher.hash_one(stdin), self.lock());
         // kapp-controller reconciles one repository at a time.
-        let rewritten = || running.iter().find(|it| it.is_rewritten() && it.reconcile.folder.exists());
+        let rewritten =
+            || running.iter().find(|it| tool == Tool::Ytt && it.is_rewritten() && it.reconcile.folder.exists());
         running.iter().find(|it| it.printed(digest).is_some()).or_else(rewritten).map(|it| it.reconcile.clone())
     }
 

@@ -30,7 +30,7 @@ impl Stdin {
         let mut places = paths.iter().map(|path| invocation.folder.join(path));
         let reconcile = match places.find(|place| folders::reconcile_folder(place).is_some()) {
             Some(place) => reconciles.of_path(&place),
-            None if paths.contains(&"-") => reconciles.of_stdin(stdin),
+            None if paths.contains(&"-") => reconciles.of_stdin(invocation.tool, stdin),
             None => None,
         };
         let added = reconcile.as_ref().map_or(0, |reconcile| reconciles.blank_lines(reconcile, stdin));

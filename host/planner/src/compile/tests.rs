@@ -124,3 +124,13 @@ fn other_kinds_pass_and_functions_get_the_served_version() {
     assert_eq!(result["items"][0]["apiVersion"], "data.packaging.carvel.dev/v1alpha2");
     assert_eq!(result["items"][1], other);
 }
+
+#[test]
+fn folders_that_a_cluster_would_refuse_are_refused() {
+    for (fetch, problem) in
+        [("{git: {}, path: a}, {git: {}, path: a/b}", "overlaps"), ("{git: {}, path: .}", "the root")]
+    {
+        let error = compile(&Origin::of_value("app.yml", &app(&format!("fetch: [{fetch}]"))), &Schemas::new());
+        assert!(error.unwrap_err().to_string().contains(problem), "{fetch}");
+    }
+}

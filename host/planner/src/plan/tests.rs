@@ -123,8 +123,8 @@ fn a_key_is_refused_unless_it_is_the_whole_secret() {
     };
     let [whole, a, b] = ["", ", key: a", ", key: b"].map(|key| format!("{{secretRef: {{name: v{key}}}}}"));
     assert!(check(&whole, &["a", "b"]).is_ok() && check(&a, &["a"]).is_ok());
-    assert!(check(&format!("{a}, {b}"), &["a", "b"]).is_ok());
-    assert!(check(&a, &["a", "b"]).unwrap_err().to_string().contains("all its keys: `a`, `b`"));
+    assert!(check(&format!("{a}, {b}"), &["a", "b"]).is_ok() && check(&format!("{a}, {a}"), &["a"]).is_ok());
+    assert!(check(&a, &["a", "b"]).unwrap_err().to_string().contains("in this order: `a`, `b`"));
     assert!(check(&a, &["b"]).is_err() && check(&format!("{b}, {a}"), &["a", "b"]).is_err());
 }
 
