@@ -31,12 +31,14 @@ pub enum Observed {
     Removed(Arc<Live>),
 }
 
+/// The path of a collection, and the selector unless that is the app's label.
+type Query = (String, Option<String>);
+
 /// The watches of one call. Dropping this ends them.
 pub struct Watchers {
     call: Arc<Call>,
     label: AppLabel,
-    /// By the path of the collection, and the selector unless that is the app's label.
-    by_query: Mutex<HashMap<(String, Option<String>), Arc<Watcher>>>,
+    by_query: Mutex<HashMap<Query, Arc<Watcher>>>,
     tasks: Mutex<JoinSet<()>>,
 }
 

@@ -1,4 +1,5 @@
-//! Leader election with a Lease, by `get`, `create` and `update` alone. The crates for it need the right to `patch`.
+//! Leader election with a Lease. It is our own because kube-lease-manager, the crate that works with our kube, compares
+//! the clocks of different machines and takes over a Lease without a precondition, so that two can lead.
 
 use std::time::Duration;
 
