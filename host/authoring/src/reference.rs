@@ -1,5 +1,6 @@
 //! A function's options as a Markdown page.
 
+use pkgfn_yaml::json::items;
 use serde_json::Value;
 
 use crate::Described;
@@ -22,10 +23,6 @@ pub fn options_reference(function: &Described) -> String {
     format!("{page}\n| Option | Type | Default | Description |\n|---|---|---|---|\n{rows}")
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
     ["oneOf", "anyOf", "allOf"].into_iter().flat_map(|keyword| items(&schema[keyword]))
 }
@@ -34,7 +31,7 @@ fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
 fn add_rows(rows: &mut String, path: &str, schema: &Value) {
     let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
     for (key, option) in schema["properties"].as_object().into_iter().flatten() {
-        let is_required = items(&schema["required"]).iter().any(|name| name == key);
+        let is_required = items(&schema["required"]).any(|name| name == key);
         let default = match &option["default"] {
             _ if is_required => "required".into(),
             Value::Null => String::new(),
@@ -58,11 +55,11 @@ fn literal(value: &Value) -> String {
 }
 
 fn type_of(schema: &Value) -> String {
-    let mut choices: Vec<_> = items(&schema["enum"]).iter().chain(schema.get("const")).map(literal).collect();
+    let mut choices: Vec<_> = items(&schema["enum"]).chain(schema.get("const")).map(literal).collect();
     if choices.is_empty() && schema["type"].is_null() {
         choices.extend(branches(schema).map(type_of));
     }
-    choices.extend(items(&schema["type"]).iter().filter_map(Value::as_str).map(Into::into));
+    choices.extend(items(&schema["type"]).filter_map(Value::as_str).map(Into::into));
     choices.dedup();
     match schema["type"].as_str() {
         _ if !choices.is_empty() => choices.join(" or "),

@@ -211,6 +211,11 @@ pub struct EmitOptions {
     pub sort_keys: bool,
 }
 
+/// The elements of `list`, or none if it is not a list.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 /// Writes one document as ytt prints it, without `---`.
 pub fn emit(value: &Value) -> String {
     emit_with(value, &EmitOptions::default())

@@ -9,6 +9,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::core::Request;
 use pkgfn_runner::cluster::objects;
 use pkgfn_sdk::{App, Error, Result, ResultExt};
+use pkgfn_yaml::json::items;
 use serde_json::{Value, json};
 
 use super::management_cluster::{ManagementCluster, Names, lock};
@@ -95,8 +96,4 @@ impl ManagementCluster {
 
 fn apps(namespace: Option<&str>) -> Result<Request> {
     objects("kappctrl.k14s.io/v1alpha1", "apps", namespace)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

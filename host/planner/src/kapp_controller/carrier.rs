@@ -4,6 +4,7 @@
 
 use pkgfn_sdk::proto::reference::Kind;
 use pkgfn_sdk::{Error, Result, Stage};
+use pkgfn_yaml::json::items;
 use serde_json::{Value, json};
 
 use crate::marker::{self, Marker};
@@ -103,8 +104,4 @@ pub(crate) fn unwrap(stage: Stage, step: &Value) -> Result<Option<Carried>> {
 /// The error for a carrier that is not as it was compiled.
 pub fn changed() -> Error {
     Error::new("the compiled step has been changed").help("change its source, and compile that again")
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

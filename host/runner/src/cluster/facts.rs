@@ -3,6 +3,7 @@
 use kube::api::ListParams;
 use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::{Result, ResultExt};
+use pkgfn_yaml::json::items;
 use serde_json::Value;
 
 use super::{Cluster, objects};
@@ -29,10 +30,6 @@ impl Cluster {
         let mut annotations = items(&list["items"]).map(|deployment| &deployment["metadata"]["annotations"]);
         annotations.find_map(|all| all["kapp-controller.carvel.dev/version"].as_str()).map(release)
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// Writes `v1.34.3-eks+7` as `1.34.3`, since a pre-release would fail packages' version constraints.

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pkgfn_oci::{Client, Descriptor, Digest, Repository};
 use pkgfn_sdk::{Error, Result, ResultExt};
+use pkgfn_yaml::json::items;
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
 use serde_json::Value;
 
@@ -121,10 +122,6 @@ impl PublicKeys {
 
 fn json(text: &[u8]) -> Value {
     serde_json::from_slice(text).unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// The key in a DER `SubjectPublicKeyInfo`: a sequence of an algorithm and a bit string.
