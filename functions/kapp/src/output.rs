@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use pkgfn_sdk::{Event, Reporter, ResourceId};
 
 use crate::error::shorten;
@@ -77,7 +77,7 @@ impl Output {
     /// Shows each warning once.
     pub fn warn(&self, warning: impl Display) {
         let warning = shorten(&warning.to_string(), LINE_BYTES);
-        let mut shown = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shown = self.warnings.lock();
         if shown.len() < WARNINGS && shown.insert(warning.clone()) {
             self.report.warn(warning);
         }

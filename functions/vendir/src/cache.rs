@@ -9,9 +9,10 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use pkgfn_oci::Hasher;
 use pkgfn_sdk::{Result, ResultExt};
 use tempfile::TempPath;
@@ -71,14 +72,14 @@ impl Cache {
         // If the caller that does the work is cancelled, the next one takes over.
         let outcome = flight.get_or_init(|| async {
             let outcome = self.load_or_fill(path, fill).await;
-            self.flights.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
+            self.flights.lock().remove(&name);
             outcome
         });
         outcome.await.clone()
     }
 
     fn join(&self, name: &str) -> Arc<InFlight> {
-        let mut flights = self.flights.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut flights = self.flights.lock();
         flights.retain(|_, flight| flight.strong_count() > 0);
         let flight = flights.get(name).and_then(Weak::upgrade).unwrap_or_default();
         flights.insert(name.to_owned(), Arc::downgrade(&flight));

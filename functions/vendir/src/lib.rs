@@ -17,8 +17,8 @@ mod source;
 
 use std::io::Cursor;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use pkgfn_oci::HttpClient;
 use pkgfn_sdk::{Context, Error, Fetch, FetchRequest, Fetched, Function, Info, Result, Tree};
 
@@ -118,7 +118,7 @@ impl Vendir {
 
     fn http_client(&self, given: &pkgfn_sdk::Network) -> Result<HttpClient> {
         let network = pkgfn_oci::Network::from(given).or_env_proxies();
-        let mut last = self.http.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.http.lock();
         match last.as_ref().filter(|client| *client.network() == network) {
             Some(client) => Ok(client.clone()),
             None => Ok(last.insert(HttpClient::new(network)?).clone()),

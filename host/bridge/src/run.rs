@@ -4,10 +4,11 @@ mod kbld;
 pub mod metrics;
 pub mod requeue;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use metrics::{Metrics, Timed};
+use parking_lot::Mutex;
 use pkgfn_planner::{Install, Stages, Step, plan_part};
 use pkgfn_runner::{Pipeline, Progress, Rendering, Turn, Update};
 use pkgfn_sdk::tree::{Entry, clean_path};
@@ -54,7 +55,7 @@ impl Executor {
         for (path, part) in parts.collect::<Result<Vec<(String, Tree)>>>()? {
             command.scope.replace(command.scope.folder, &path, &part)?;
         }
-        let mut fetched = sources.fetched.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter();
+        let mut fetched = sources.fetched.into_inner().into_iter();
         let directories = directories.into_iter().map(|directory| {
             let contents = directory.contents.iter().zip(fetched.by_ref());
             let contents = contents.map(|(content, (step, source))| (content.get("path").cloned(), step, source));
@@ -161,9 +162,7 @@ struct Sources<'a> {
 impl Progress for Sources<'_> {
     fn update(&self, step: &Step, update: Update<'_>) {
         match update {
-            Update::Fetched(fetched) => {
-                self.fetched.lock().unwrap_or_else(PoisonError::into_inner).push((step.clone(), fetched.clone()))
-            }
+            Update::Fetched(fetched) => self.fetched.lock().push((step.clone(), fetched.clone())),
             other => self.progress.update(step, other),
         }
     }

@@ -2,11 +2,11 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use pkgfn_planner::{App, Step};
 use pkgfn_runner::{Progress, Update};
 use pkgfn_sdk::proto::log::Level;
@@ -49,7 +49,7 @@ impl Terminal {
 
     /// Starts on one app's deploy stage.
     pub fn begin(&self, app: &App, show: Changes) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         (state.show, state.saw_changes) = (show, false);
         if show != Changes::Hidden {
             let heading = printable(&format!("App {}/{}", app.metadata.namespace, app.metadata.name));
@@ -59,7 +59,7 @@ impl Terminal {
 
     /// Ends a deploy stage that has succeeded.
     pub fn end(&self) {
-        let state = self.lock();
+        let state = self.state.lock();
         if matches!(state.show, Changes::Table | Changes::WithDiffs) && !state.saw_changes {
             state.out("No changes\n");
         }
@@ -67,21 +67,17 @@ impl Terminal {
 
     /// Whether the stage since [`Terminal::begin`] would write anything.
     pub fn saw_changes(&self) -> bool {
-        self.lock().saw_changes
+        self.state.lock().saw_changes
     }
 
     pub fn note(&self, line: &str) {
-        self.lock().err(&printable(line));
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().err(&printable(line));
     }
 }
 
 impl Progress for Terminal {
     fn update(&self, step: &Step, update: Update<'_>) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if !matches!(update, Update::Event(Event::Change(_) | Event::Resource(_))) {
             state.print_tables();
         }

@@ -15,7 +15,6 @@ mod runtime;
 mod users;
 mod workload;
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 pub use context::Settings;
@@ -25,12 +24,13 @@ use jiff::Timestamp;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 use lease::LeaderElector;
+use parking_lot::Mutex;
 use pkgfn_sdk::{Result, ResultExt};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::allow;
 use crate::endpoints::RUNTIME_LABEL;
-use crate::informer::{InformerFactory, lock};
+use crate::informer::InformerFactory;
 
 /// Lets the changes of a busy cluster share a pass.
 const DEBOUNCE: Duration = Duration::from_millis(200);
@@ -71,12 +71,12 @@ async fn work(client: Client, settings: Settings) {
         settings,
     };
     loop {
-        *lock(&context.next_pass) = Instant::now() + RESYNC_TIME;
+        *context.next_pass.lock() = Instant::now() + RESYNC_TIME;
         changes.mark_unchanged();
         if informers.have_synced() == Ok(true) {
             report(&context, reconcile(&context).await);
         }
-        let due = *lock(&context.next_pass);
+        let due = *context.next_pass.lock();
         // Either a change or the time starts the next pass.
         let _ = timeout_at(due, changes.changed()).await;
         sleep(DEBOUNCE).await;
@@ -89,7 +89,7 @@ async fn reconcile(context: &Context) -> Result<()> {
     let host = context.host_certificate(&authority, now).await.context("the hosts' certificate")?;
     let (mut functions, runtimes) = (context.functions.list(), context.runtimes.list());
     functions.sort_by_key(|function| function.creation_timestamp());
-    lock(&context.applied).retain(|(uid, _), _| runtimes.iter().any(|it| it.metadata.uid.as_ref() == Some(uid)));
+    context.applied.lock().retain(|(uid, _), _| runtimes.iter().any(|it| it.metadata.uid.as_ref() == Some(uid)));
     let pass = Reconciler { context, now, authority, host, functions, runtimes };
 
     for function in &pass.functions {

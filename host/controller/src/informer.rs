@@ -1,7 +1,7 @@
 //! Informers: a watcher that keeps a reflector's store current, and tells when that changes.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -10,6 +10,7 @@ use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{Config, Event};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use pkgfn_sdk::{Error, Result};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -66,7 +67,7 @@ impl InformerFactory {
 
     /// Whether all but the optional kinds have been listed once. It fails while the last try at that has.
     pub fn have_synced(&self) -> Result<bool> {
-        self.required.iter().map(|synced| lock(synced).clone()).find(|it| *it != Ok(true)).unwrap_or(Ok(true))
+        self.required.iter().map(|synced| synced.lock().clone()).find(|it| *it != Ok(true)).unwrap_or(Ok(true))
     }
 
     fn start<K: Cached>(&mut self, api: Api<K>, config: Config, trim: fn(&mut K)) -> Informer<K> {
@@ -89,17 +90,17 @@ impl InformerFactory {
                         writer.apply_watcher_event(&event);
                         match event {
                             Event::Init | Event::InitApply(_) => continue,
-                            Event::InitDone => *lock(&synced) = Ok(true),
+                            Event::InitDone => *synced.lock() = Ok(true),
                             Event::Apply(_) | Event::Delete(_) => {}
                         }
                     }
                     Err(error) => {
                         let error = Error::from(error).context(format_args!("watching {}", K::plural(&())));
                         tracing::warn!("{error}");
-                        if *lock(&synced) == Ok(true) {
+                        if *synced.lock() == Ok(true) {
                             continue;
                         }
-                        *lock(&synced) = Err(error);
+                        *synced.lock() = Err(error);
                     }
                 }
                 changes.send_replace(());
@@ -141,7 +142,7 @@ pub struct Informer<K: Object> {
 
 impl<K: Object> Informer<K> {
     pub fn has_synced(&self) -> bool {
-        *lock(&self.synced) == Ok(true)
+        *self.synced.lock() == Ok(true)
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<K>> {
@@ -162,8 +163,4 @@ impl<K: Object> Informer<K> {
         objects.retain(|object| object.labels().get(key).is_some_and(|it| it == value));
         objects
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,10 +1,10 @@
 //! Reuses connections between calls, but never across credentials.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use kube::config::KubeConfigOptions;
+use parking_lot::Mutex;
 use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt};
 use sha2::{Digest, Sha256};
 
@@ -44,7 +44,7 @@ impl Pool {
     /// The connection for these credentials. Makes no request.
     pub async fn connect(&self, access: &ClusterAccess) -> Result<Connection> {
         let credential = Sha256::digest(&access.kubeconfig).into();
-        if let Some((used, connection)) = self.lock().get_mut(&credential) {
+        if let Some((used, connection)) = self.connections.lock().get_mut(&credential) {
             *used = Instant::now();
             return Ok(connection.clone());
         }
@@ -63,7 +63,7 @@ impl Pool {
         let cluster = Sha256::digest(format!("{server:?}")).into();
         let connection = Connection { client: client(config).context("using the kubeconfig")?, credential, cluster };
 
-        let mut connections = self.lock();
+        let mut connections = self.connections.lock();
         connections.retain(|_, (used, _)| used.elapsed() < IDLE_TIME);
         if connections.len() >= MAX_CONNECTIONS {
             let oldest = connections.iter().min_by_key(|(_, (used, _))| *used).map(|(key, _)| *key);
@@ -71,10 +71,6 @@ impl Pool {
         }
         connections.insert(credential, (Instant::now(), connection.clone()));
         Ok(connection)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<Fingerprint, (Instant, Connection)>> {
-        self.connections.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Requests to a repository: finding its scheme, and logging in when it asks.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use reqwest::Method;
 use url::Url;
 
@@ -51,7 +52,7 @@ impl Client {
 
     fn url(&self, repository: &Repository, path: &str) -> Result<Url> {
         let registry = repository.registry();
-        let scheme = if lock(&self.0.plain).get(registry) == Some(&true) { "http" } else { "https" };
+        let scheme = if self.0.plain.lock().get(registry) == Some(&true) { "http" } else { "https" };
         Url::parse(&format!("{scheme}://{registry}/v2/{path}"))
             .map_err(|error| Error::Invalid(format!("`{repository}` is not a repository: {error}")))
     }
@@ -68,7 +69,7 @@ impl Client {
         }
 
         let key = (repository.clone(), access);
-        let known = lock(&self.0.logins).get(&key).cloned();
+        let known = self.0.logins.lock().get(&key).cloned();
         if let Some(authorization) = &known {
             request = authorization.apply(request)?;
         }
@@ -110,7 +111,7 @@ impl Client {
         let answer = challenge.answer(&http, credential.as_ref(), &scope).await.map_err(denied)?;
         let authorization = answer.ok_or_else(|| denied(refusal))?;
         let request = authorization.apply(request)?;
-        lock(&self.0.logins).insert(key, authorization);
+        self.0.logins.lock().insert(key, authorization);
         http.send(&request).await?.success().await.map_err(denied)
     }
 
@@ -125,19 +126,15 @@ impl Client {
             return http.send(request).await;
         }
         let mut outcome = http.send(request).await;
-        let spoke_tls = lock(&self.0.plain).get(registry) == Some(&false);
+        let spoke_tls = self.0.plain.lock().get(registry) == Some(&false);
         if !spoke_tls && matches!(outcome, Err(Error::Connect { .. })) {
             let rest = &request.url[url::Position::BeforePath..];
             request.url = Url::parse(&format!("http://{registry}{rest}")).unwrap_or_else(|_| request.url.clone());
             outcome = http.send(request).await;
         }
         if outcome.is_ok() {
-            lock(&self.0.plain).insert(registry.to_owned(), request.url.scheme() == "http");
+            self.0.plain.lock().insert(registry.to_owned(), request.url.scheme() == "http");
         }
         outcome
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

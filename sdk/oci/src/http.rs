@@ -5,10 +5,11 @@ mod message;
 
 use std::collections::HashMap;
 use std::error::Error as _;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
 use pkgfn_redact::credentials_in;
 use reqwest::header::{AUTHORIZATION, LOCATION, RETRY_AFTER};
 use reqwest::{Method, StatusCode};
@@ -150,7 +151,7 @@ impl HttpClient {
             verify: self.verify && !network.skips_tls_verify(url),
             proxy: network.proxy_for(url).map(str::to_owned),
         };
-        let mut pools = pools.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pools = pools.lock();
         if let Some(pool) = pools.get(&route) {
             return Ok(pool.clone());
         }

@@ -1,12 +1,13 @@
 //! Learns which kinds a cluster serves, and remembers it between calls.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join};
 use http::StatusCode;
 use http::header::{ACCEPT, ETAG, IF_NONE_MATCH};
+use parking_lot::Mutex;
 use pkgfn_kube::Fingerprint;
 use serde::Deserialize;
 use serde_json::Value;
@@ -62,13 +63,13 @@ struct Entry {
 
 impl DiscoveryCache {
     pub fn recent(&self, cluster: &Fingerprint) -> Option<Discovery> {
-        let entries = self.lock();
+        let entries = self.0.lock();
         let entry = entries.get(cluster)?;
         (entry.checked?.elapsed() < TRUSTED_FOR).then(|| entry.discovery.clone())
     }
 
     pub fn expire(&self, cluster: &Fingerprint) {
-        if let Some(entry) = self.lock().get_mut(cluster) {
+        if let Some(entry) = self.0.lock().get_mut(cluster) {
             entry.checked = None;
         }
     }
@@ -76,20 +77,16 @@ impl DiscoveryCache {
     /// Asks the server, which sends nothing if nothing changed.
     pub async fn refresh(&self, cluster: &Fingerprint, api: &Api) -> Result<Discovery> {
         let Discovery([core, groups]) =
-            self.lock().get(cluster).map(|entry| entry.discovery.clone()).unwrap_or_default();
+            self.0.lock().get(cluster).map(|entry| entry.discovery.clone()).unwrap_or_default();
         let indexes = try_join(fetch(api, "/api", core), fetch(api, "/apis", groups)).await;
         let discovery = Discovery(indexes.map_err(|cause| cause.at("discovering the cluster's APIs"))?.into());
-        let mut entries = self.lock();
+        let mut entries = self.0.lock();
         if entries.len() >= CLUSTERS && !entries.contains_key(cluster) {
             let oldest = entries.iter().min_by_key(|(_, entry)| entry.checked).map(|(cluster, _)| *cluster);
             entries.retain(|cluster, _| Some(*cluster) != oldest);
         }
         entries.insert(*cluster, Entry { discovery: discovery.clone(), checked: Some(Instant::now()) });
         Ok(discovery)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<Fingerprint, Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

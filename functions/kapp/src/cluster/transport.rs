@@ -1,6 +1,6 @@
 //! Sends requests: paced, fenced, with a time limit, and again when the server is busy.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -10,6 +10,7 @@ use http::{Method, Response};
 use http_body_util::{BodyExt, Limited};
 use kube::api::GetParams;
 use kube::client::Body;
+use parking_lot::Mutex;
 use pkgfn_memory::Reservation;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -257,7 +258,7 @@ impl RateLimiter {
 
     fn next_slot(&self) -> Instant {
         let now = Instant::now();
-        let mut booked = self.booked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut booked = self.booked.lock();
         *booked = now.max(*booked) + self.gap;
         now + (*booked - now).saturating_sub(self.burst)
     }

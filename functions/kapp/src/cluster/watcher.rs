@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::mem::discriminant;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::{ListParams, WatchParams};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -53,7 +54,7 @@ impl Watchers {
             true => ListParams::default().labels(&self.label.to_string()),
             false => ListParams::default().fields(&format!("metadata.name={}", id.name)),
         };
-        let mut watchers = lock(&self.by_query);
+        let mut watchers = self.by_query.lock();
         let query = (kind.requests(&id.namespace).url_path, selector.field_selector.clone());
         let watcher = watchers.entry(query).or_insert_with(|| {
             let watcher = Arc::new(Watcher {
@@ -62,10 +63,10 @@ impl Watchers {
                 selector,
                 store: Mutex::default(),
             });
-            lock(&self.tasks).spawn(watcher.clone().run(self.call.clone()));
+            self.tasks.lock().spawn(watcher.clone().run(self.call.clone()));
             watcher
         });
-        lock(&watcher.store).of(&id.name).subscribe()
+        watcher.store.lock().of(&id.name).subscribe()
     }
 }
 
@@ -111,10 +112,10 @@ impl Watcher {
         loop {
             match call.api.list(&self.kind, &self.namespace, &self.selector).await {
                 Ok(listing) => {
-                    lock(&self.store).reset(listing.objects, Observed::Absent);
+                    self.store.lock().reset(listing.objects, Observed::Absent);
                     let _ = timeout(WATCH_TIME, self.watch(&call, &listing.resource_version)).await;
                 }
-                Err(_) => lock(&self.store).reset(Vec::new(), Observed::Unknown),
+                Err(_) => self.store.lock().reset(Vec::new(), Observed::Unknown),
             }
             sleep(call.settings.wait_interval).await;
         }
@@ -132,11 +133,7 @@ impl Watcher {
                 "DELETED" => Observed::Removed(live.clone()),
                 _ => return None,
             };
-            lock(&self.store).of(&live.id.name).send_replace(observed);
+            self.store.lock().of(&live.id.name).send_replace(observed);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

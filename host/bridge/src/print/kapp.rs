@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use pkgfn_planner::Step;
 use pkgfn_runner::{Action, Progress, Update};
 use pkgfn_sdk::proto::{change::Operation, log::Level};
@@ -41,19 +41,15 @@ impl<'a> Report<'a> {
 
     /// What the applier last recorded about the app.
     pub fn record(&self) -> Option<Bytes> {
-        self.lock().record.take()
+        self.state.lock().record.take()
     }
 
     pub fn succeeded(&self) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if !state.has_table {
             self.print_table(&mut state);
         }
         self.output.line(Stream::Stdout, "\nSucceeded");
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn print_table(&self, state: &mut State) {
@@ -84,7 +80,7 @@ impl<'a> Report<'a> {
 
 impl Progress for Report<'_> {
     fn update(&self, step: &Step, update: Update<'_>) {
-        let state = &mut *self.lock();
+        let state = &mut *self.state.lock();
         match update {
             Update::Event(Event::Change(change)) => return state.changes.push(change),
             Update::Event(Event::Resource(resource)) => return state.resources.push(resource),

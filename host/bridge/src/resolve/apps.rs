@@ -12,7 +12,7 @@ use pkgfn_sdk::{App, Error, Result, ResultExt};
 use pkgfn_yaml::json::items;
 use serde_json::{Value, json};
 
-use super::management_cluster::{ManagementCluster, Names, lock};
+use super::management_cluster::{ManagementCluster, Names};
 use super::reconcile::{Kind, Reconcile};
 
 const PACKAGING: &str = "packaging.carvel.dev/v1alpha1";
@@ -44,7 +44,7 @@ impl ManagementCluster {
 
     /// An object's namespace and name. The API server cannot select by UID, so an unknown one takes a list.
     pub(super) async fn name_of(&self, kind: Kind, uid: &str) -> Result<Option<(String, String)>> {
-        let known = || lock(&self.names).get(&kind)?.get(uid).cloned();
+        let known = || self.names.lock().get(&kind)?.get(uid).cloned();
         if let Some(name) = known() {
             return Ok(Some(name));
         }
@@ -58,7 +58,7 @@ impl ManagementCluster {
         let found = items(&list["items"]).map(pkgfn_planner::metadata);
         let names: Names = found.map(|it| (it.uid, (it.namespace, it.name))).collect();
         let name = names.get(uid).cloned();
-        lock(&self.names).insert(kind, names);
+        self.names.lock().insert(kind, names);
         Ok(name)
     }
 

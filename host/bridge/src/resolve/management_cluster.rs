@@ -1,9 +1,9 @@
 //! The cluster that kapp-controller runs in, as the host sees it: its settings, and its Apps' credentials.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use pkgfn_kube::{Pool, Trust};
 use pkgfn_planner::{App, Identity};
 use pkgfn_runner::cluster::Cluster;
@@ -70,7 +70,7 @@ impl ManagementCluster {
 
     /// kapp-controller's settings for outgoing connections, if any. The last ones hold while they cannot be read.
     pub(crate) async fn network(&self) -> Result<Option<Network>> {
-        let last = match lock(&self.settings).as_mut() {
+        let last = match self.settings.lock().as_mut() {
             Some((tried, network)) if tried.elapsed() < SETTINGS_TIME => return Ok(network.clone()),
             Some((tried, network)) => {
                 // So only this command waits for the API server.
@@ -94,7 +94,7 @@ impl ManagementCluster {
             secret => secret,
         };
         let network = config.as_ref().map(network::from_config);
-        *lock(&self.settings) = Some((Instant::now(), network.clone()));
+        *self.settings.lock() = Some((Instant::now(), network.clone()));
         Ok(network)
     }
 
@@ -105,14 +105,14 @@ impl ManagementCluster {
         }
         let key = destination_key(object);
         if let Some((_, kept)) =
-            lock(&self.destinations).get(&key).filter(|(made, _)| made.elapsed() < DESTINATION_TIME)
+            self.destinations.lock().get(&key).filter(|(made, _)| made.elapsed() < DESTINATION_TIME)
         {
             return Ok(kept.clone());
         }
         let mut environment = Environment { is_bridged: true, ..Environment::default() };
         environment.connect(app, self.connect().await?, &self.pool).await?;
         let destination = environment.destination.ok_or_else(|| Error::new("the App has no cluster"))?;
-        let mut destinations = lock(&self.destinations);
+        let mut destinations = self.destinations.lock();
         destinations.retain(|_, (made, _)| made.elapsed() < DESTINATION_TIME);
         destinations.insert(key, (Instant::now(), destination.clone()));
         Ok(destination)
@@ -120,14 +120,10 @@ impl ManagementCluster {
 
     /// After a failure, which a new token might mend.
     pub(crate) fn forget_destination(&self, object: &Value) {
-        lock(&self.destinations).remove(&destination_key(object));
+        self.destinations.lock().remove(&destination_key(object));
     }
 }
 
 fn destination_key(app: &Value) -> String {
     format!("{}/{}", app["metadata"]["uid"], app["metadata"]["generation"])
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,8 +7,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::{Mutex, MutexGuard};
 use pkgfn_sdk::Bytes;
 use serde_json::Value;
 
@@ -50,7 +51,7 @@ pub struct Reconcile {
 
 impl Reconcile {
     pub fn secrets(&self) -> MutexGuard<'_, Secrets> {
-        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
+        self.secrets.lock()
     }
 }
 
@@ -91,7 +92,7 @@ impl Reconciles {
     pub fn begin(&self, folder: &Path, kind: Kind, metadata: pkgfn_sdk::App) -> Arc<Reconcile> {
         let (object, has_run_helm, secrets) = Default::default();
         let reconcile = Arc::new(Reconcile { folder: folder.into(), kind, metadata, object, has_run_helm, secrets });
-        let mut running = self.lock();
+        let mut running = self.running.lock();
         running.retain(|other| other.reconcile.folder != folder && other.reconcile.folder.exists());
         // An App has one reconcile at a time.
         for earlier in running.iter_mut().filter(|other| other.reconcile.metadata.uid == reconcile.metadata.uid) {
@@ -104,12 +105,12 @@ impl Reconciles {
     /// The reconcile whose fetched files have this path.
     pub fn of_path(&self, path: &Path) -> Option<Arc<Reconcile>> {
         let folder = folders::reconcile_folder(path).unwrap_or(path);
-        self.lock().iter().find(|it| it.reconcile.folder == folder).map(|it| it.reconcile.clone())
+        self.running.lock().iter().find(|it| it.reconcile.folder == folder).map(|it| it.reconcile.clone())
     }
 
     /// The reconcile whose last step printed this.
     pub fn of_stdin(&self, tool: Tool, stdin: &[u8]) -> Option<Arc<Reconcile>> {
-        let (digest, running) = (self.hasher.hash_one(stdin), self.lock());
+        let (digest, running) = (self.hasher.hash_one(stdin), self.running.lock());
         // kapp-controller reconciles one repository at a time.
         let rewritten =
             || running.iter().find(|it| tool == Tool::Ytt && it.is_rewritten() && it.reconcile.folder.exists());
@@ -134,7 +135,7 @@ impl Reconciles {
 
     /// Whether this output will lead to no other reconcile.
     fn claim(&self, reconcile: &Reconcile, stdout: &[u8], blank_lines: usize) -> bool {
-        let (digest, mut running) = (self.hasher.hash_one(stdout), self.lock());
+        let (digest, mut running) = (self.hasher.hash_one(stdout), self.running.lock());
         let is_own = |it: &Running| it.reconcile.folder == reconcile.folder;
         let is_taken = running.iter().any(|it| !is_own(it) && it.printed(digest).is_some());
         let Some(own) = running.iter_mut().find(|it| is_own(it)) else { return true };
@@ -149,12 +150,8 @@ impl Reconciles {
 
     /// How many blank lines [`Self::print`] has put before the documents in a step's stdin.
     pub fn blank_lines(&self, reconcile: &Reconcile, stdin: &[u8]) -> usize {
-        let last = self.lock().iter().find(|it| it.reconcile.folder == reconcile.folder).and_then(|it| it.last);
+        let last = self.running.lock().iter().find(|it| it.reconcile.folder == reconcile.folder).and_then(|it| it.last);
         let added = last.filter(|last| last.blank_lines > 0 && last.digest == self.hasher.hash_one(stdin));
         added.map_or(0, |last| last.blank_lines)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Running>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{Response, StatusCode, header};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use pkgfn_planner::Step;
 use pkgfn_runner::{Progress, Update};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -54,7 +55,7 @@ impl Metrics {
         let name = step.function.to_string();
         let is_plain =
             name.len() < 400 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@".contains(&byte));
-        let mut known = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.functions.lock();
         if has_run && is_plain && known.len() < MAX_FUNCTIONS {
             known.insert(name.clone());
         }
@@ -91,7 +92,7 @@ impl<'a> Timed<'a> {
 
 impl Progress for Timed<'_> {
     fn update(&self, step: &Step, update: Update<'_>) {
-        let mut started = self.started.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut started = self.started.lock();
         match update {
             Update::Started => *started = Instant::now(),
             Update::Finished => self.metrics.record(step, false, Some(started.elapsed())),

@@ -3,10 +3,11 @@
 //! An unfinished deploy hands its worker back by failing, and kapp-controller's retries back off to ten minutes.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
 use pkgfn_planner::kapp_controller::carrier;
 use pkgfn_runner::Waiting;
 use pkgfn_sdk::{App, Result};
@@ -40,7 +41,7 @@ impl Requeuer {
             }
             wake(&cluster, &app).await;
         });
-        let mut tasks = self.lock();
+        let mut tasks = self.0.lock();
         tasks.retain(|_, task| !task.is_finished());
         if let Some(earlier) = tasks.insert(uid, task.abort_handle()) {
             earlier.abort();
@@ -49,7 +50,7 @@ impl Requeuer {
 
     /// For an App whose deploy stage has nothing left to do.
     pub fn forget(&self, app: &App) {
-        if let Some(task) = self.lock().remove(&app.uid) {
+        if let Some(task) = self.0.lock().remove(&app.uid) {
             task.abort();
         }
     }
@@ -67,10 +68,6 @@ impl Requeuer {
             self.follow(cluster.clone(), app, None);
         }
         Ok(())
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, AbortHandle>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,19 +1,20 @@
 //! What the reconcilers of both kinds share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::authority::Authority;
 use super::partial::{App, Deployment, Pod, Service};
 use crate::identity::Identity;
-use crate::informer::{Informer, lock};
+use crate::informer::Informer;
 use crate::resources::{FunctionRuntime, PackageFunction};
 
 pub const RETRY_TIME: Duration = Duration::from_secs(3);
@@ -50,7 +51,7 @@ pub struct Context {
 
 impl Context {
     pub fn requeue_after(&self, time: Duration) {
-        let mut next_pass = lock(&self.next_pass);
+        let mut next_pass = self.next_pass.lock();
         *next_pass = (Instant::now() + time.min(RESYNC_TIME)).min(*next_pass);
     }
 

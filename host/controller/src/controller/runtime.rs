@@ -12,7 +12,7 @@ use super::context::{RETRY_TIME, Reconciler};
 use super::workload;
 use crate::api::{self, Object};
 use crate::endpoints::server_name;
-use crate::informer::{Informer, lock};
+use crate::informer::Informer;
 use crate::resources::{FunctionRuntime, FunctionRuntimeStatus, reason};
 use crate::{Image, allow};
 
@@ -103,9 +103,9 @@ impl Reconciler<'_> {
         let (name, key) = (runtime.name_any(), (runtime.uid().unwrap_or_default(), K::kind(&()).into_owned()));
         let live = informer.get(&name).map(|live| revision(live.meta()));
         let is_same = |(applied, revision): &(Value, Value)| *applied == object && Some(revision) == live.as_ref();
-        if !lock(&self.context.applied).get(&key).is_some_and(is_same) {
+        if !self.context.applied.lock().get(&key).is_some_and(is_same) {
             let written = api::apply(&informer.api, &name, object.clone()).await?;
-            lock(&self.context.applied).insert(key, (object, revision(written.meta())));
+            self.context.applied.lock().insert(key, (object, revision(written.meta())));
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! Keeps connections between calls, and follows Pods and certificates as they change.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
+use parking_lot::Mutex;
 use pkgfn_connect::Security;
 use pkgfn_runner::Handle;
 use pkgfn_sdk::Result;
@@ -16,7 +17,6 @@ use tonic::transport::Channel;
 use super::cache::Cache;
 use crate::endpoints::{ready_addresses, server_name};
 use crate::identity::HOST_SECRET;
-use crate::informer::lock;
 use crate::resources::PackageFunction;
 
 /// How the function of a FunctionRuntime or a PackageFunction is reached.
@@ -48,14 +48,14 @@ impl Connections {
     /// The handle for an object. The function describes itself again when `revision` changes.
     pub async fn handle(&self, object: &ObjectMeta, revision: Value, server: Server) -> Result<Arc<Handle>> {
         let cell = {
-            let (mut handles, uid) = (lock(&self.handles), object.uid.clone().unwrap_or_default());
+            let (mut handles, uid) = (self.handles.lock(), object.uid.clone().unwrap_or_default());
             match handles.get(&uid).filter(|kept| kept.revision == revision) {
                 Some(kept) => kept.handle.clone(),
                 None => {
                     let mut live = BTreeSet::from_iter(self.cache.functions.list().iter().filter_map(|it| it.uid()));
                     live.extend(self.cache.runtimes.list().iter().filter_map(|it| it.uid()));
                     handles.retain(|uid, _| live.contains(uid));
-                    lock(&self.schemas).retain(|uid, _| live.contains(uid));
+                    self.schemas.lock().retain(|uid, _| live.contains(uid));
                     let handle = Arc::<OnceCell<_>>::default();
                     handles.insert(uid, Connection { revision, handle: handle.clone() });
                     handle
@@ -73,7 +73,7 @@ impl Connections {
     /// A PackageFunction's options schema, compiled once for each generation.
     pub fn declared_schema(&self, function: &PackageFunction) -> Option<Arc<Schema>> {
         let json = function.spec.options_schema.as_ref()?.open_api_v3.as_ref().filter(|json| json.is_object())?;
-        let (uid, generation, mut schemas) = (function.uid()?, function.metadata.generation?, lock(&self.schemas));
+        let (uid, generation, mut schemas) = (function.uid()?, function.metadata.generation?, self.schemas.lock());
         if schemas.get(&uid).is_none_or(|(known, _)| *known != generation) {
             schemas.insert(uid.clone(), (generation, Arc::new(Schema::new(json.clone()))));
         }
@@ -88,12 +88,12 @@ impl Connections {
             }
             Server::Tls { address, host } => {
                 let addresses = BTreeSet::from([address.clone()]);
-                pkgfn_connect::replicated(&address, move || lock(&channels).refresh(&cache, &addresses, &host))
+                pkgfn_connect::replicated(&address, move || channels.lock().refresh(&cache, &addresses, &host))
             }
             Server::Runtime(name) => {
                 let host = server_name(&name, &cache.informers.namespace);
                 pkgfn_connect::replicated(&host.clone(), move || {
-                    lock(&channels).refresh(&cache, &ready_addresses(&cache.slices, &name), &host)
+                    channels.lock().refresh(&cache, &ready_addresses(&cache.slices, &name), &host)
                 })
             }
         })

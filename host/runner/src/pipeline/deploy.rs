@@ -3,9 +3,9 @@
 mod waiting;
 
 use std::fmt::Display;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use pkgfn_planner::Step;
 use pkgfn_sdk::proto::{Deployment, Log, change::Operation, deployment::Position, log::Level};
 use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
@@ -208,7 +208,7 @@ impl<'a> Run<'a> {
     async fn call(&mut self, ready: &ReadyStep, yaml: Option<Bytes>, changes: &Mutex<Vec<Change>>) -> Result<Deployed> {
         let (key, position) = (&ready.planned.state_key, ready.planned.position);
         let state = self.store.get(key).state;
-        let changes = || changes.lock().unwrap_or_else(PoisonError::into_inner);
+        let changes = || changes.lock();
         let mut input = ready.input.clone();
         input.yaml = yaml;
         input.changes = changes().clone();

@@ -6,8 +6,8 @@ mod diff;
 mod public;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use pkgfn_planner::Step;
 use pkgfn_redact::{Redactor, Values, secret_data};
 use pkgfn_sdk::proto::{Problem, reference::Kind};
@@ -50,14 +50,14 @@ struct Seen {
 impl Secrets {
     /// The data of the Secrets that have been noted.
     pub fn data(&self) -> Vec<Bytes> {
-        let seen = self.lock();
+        let seen = self.0.lock();
         let noted = seen.data.iter().filter(|(_, level)| **level == Level::Secret).map(|(data, _)| data.clone());
         noted.chain(seen.rendered()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Notes all that a step is about to get.
     pub fn enter(&self, step: &Step, input: &Input) {
-        let mut seen = self.lock();
+        let mut seen = self.0.lock();
         seen.public.enter(step, input);
         // A template step brings files of its own.
         if seen.is_templating || step.stage == Stage::Template {
@@ -80,7 +80,7 @@ impl Secrets {
 
     /// Notes a key of a Secret, or a decrypted file.
     pub fn add(&self, data: Bytes) {
-        self.lock().add(data, Level::Secret);
+        self.0.lock().add(data, Level::Secret);
     }
 
     /// Notes the Secrets among objects that a function has asked for.
@@ -89,7 +89,7 @@ impl Secrets {
     }
 
     pub fn hide(&self, message: &mut String) {
-        let mut seen = self.lock();
+        let mut seen = self.0.lock();
         let level = if seen.is_templating { Level::Package } else { Level::Given };
         *message = seen.hide(message, level);
     }
@@ -107,7 +107,7 @@ impl Secrets {
             Event::Log(log) => self.hide(&mut log.message),
             Event::Change(change) => {
                 change.resource.iter_mut().for_each(|id| self.hide_id(id));
-                let mut seen = self.lock();
+                let mut seen = self.0.lock();
                 change.diff = diff::hide(&change.diff, |line| seen.hide(line, Level::Secret));
             }
             Event::Resource(resource) => {
@@ -119,13 +119,9 @@ impl Secrets {
     }
 
     fn hide_id(&self, id: &mut ResourceId) {
-        self.lock().public.add_id(id);
+        self.0.lock().public.add_id(id);
         let names = [&mut id.name, &mut id.namespace].into_iter();
         names.filter(|name| !public::is_plain_name(name)).for_each(|name| self.hide(name));
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Seen> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
