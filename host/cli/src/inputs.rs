@@ -112,17 +112,19 @@ impl<'a> Inputs<'a> {
         let Loaded { app, package, environment } = loaded;
         let functions = Functions::find(&app.steps, stages, &self.directory).await;
         let mut plan = pkgfn_planner::plan(app, stages, &functions.descriptions())?;
-        if stages.run.contains(&Stage::Template) {
-            for argument in &self.arguments.values {
-                let (step, file) = values(app, argument)?;
-                plan.add_values(step, file)?;
-            }
-            if let Some(package) = package {
-                package.unchecked.iter().for_each(|need| terminal.note(&format!("warning: {need}")));
-                last_version::check(app, package, environment).await?;
-            }
+        let renders = stages.run.contains(&Stage::Template);
+        let added = self.arguments.values.iter().filter(|_| renders).try_for_each(|argument| {
+            let (step, file) = values(app, argument)?;
+            plan.add_values(step, file)
+        });
+        // What is wrong with the steps comes before what is wrong with the values for them.
+        let pipeline = Pipeline::new(plan, &functions, environment, terminal).await?;
+        added?;
+        if let Some(package) = package.as_ref().filter(|_| renders) {
+            package.unchecked.iter().for_each(|need| terminal.note(&format!("warning: {need}")));
+            last_version::check(app, package, environment).await?;
         }
-        Pipeline::new(plan, &functions, environment, terminal).await
+        Ok(pipeline)
     }
 
     /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
