@@ -30,6 +30,11 @@ impl Memory {
         Self { account: Account::current(), held: AtomicUsize::new(0), largest: AtomicUsize::new(0) }
     }
 
+    /// The most that the call may have. The command line has no limit, so it need not measure its objects.
+    pub fn limit(&self) -> Option<usize> {
+        self.account.as_ref().and_then(Account::most)
+    }
+
     /// For each object that is kept beyond the work on it, and again after a change to its body.
     pub fn hold(&self, object: &mut Object) -> Result<()> {
         self.hold_with(object, 0)
@@ -37,10 +42,10 @@ impl Memory {
 
     /// Also counts `extra` bytes for as long as `object` lives.
     pub fn hold_with(&self, object: &mut Object, extra: usize) -> Result<()> {
+        let Some(most) = self.limit() else { return Ok(()) };
         let mut size = object.size();
         self.largest.fetch_max(size, Ordering::Relaxed);
-        let most = self.account.as_ref().and_then(Account::most).map_or(usize::MAX, |most| most / 16);
-        if self.held.fetch_add(size, Ordering::Relaxed) + size > UNPACKED_BYTES.min(most) {
+        if self.held.fetch_add(size, Ordering::Relaxed) + size > UNPACKED_BYTES.min(most / 16) {
             object.pack();
             size = object.size();
         }

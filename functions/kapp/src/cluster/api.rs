@@ -105,7 +105,7 @@ impl Api {
     }
 
     pub(super) fn parse(&self, json: &[u8]) -> Result<Value> {
-        let size = (json.len() > SMALL_JSON).then(|| pkgfn_memory::parsed_size(json));
+        let size = (json.len() > SMALL_JSON && self.memory.limit().is_some()).then(|| pkgfn_memory::parsed_size(json));
         let _room = size.map(|size| self.memory.reserve_blocking(size)).transpose().map_err(ApiError::stop)?;
         serde_json::from_slice(json).ok().filter(Value::is_object).ok_or_else(not_an_object)
     }
