@@ -35,6 +35,8 @@ pub struct DescribeResponse {
     /// * `apply`: a deploy function that puts the documents in the cluster. A deploy stage has exactly one such step.
     /// * `before-apply`: a deploy function whose step must come before the applier.
     /// * `state`: a deploy function that keeps state between calls.
+    /// * `server-dry-run`: an applier that has the API server validate each change of a dry run, where the host's call
+    ///   names this capability too.
     #[prost(string, repeated, tag = "5")]
     pub capabilities: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     /// One sentence for people.
@@ -74,6 +76,7 @@ pub struct Call {
     /// * `notes`: carries the notes at the start of a template step's documents to the applier.
     /// * `state`: keeps `Deployed.state`, counts `Deployment.pass`, and honours `Deployed.run_again_after_seconds`
     ///   and `Deployed.deferred_failure`.
+    /// * `server-dry-run`: wants the API server to validate each change of this dry run.
     #[prost(string, repeated, tag = "4")]
     pub capabilities: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     /// Present if the options ask for it and the host can reach a cluster.
@@ -1248,7 +1251,12 @@ pub mod template_response {
 }
 /// A template step has succeeded.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct Templated {}
+pub struct Templated {
+    /// The response depends on the request alone: not on the time, on chance, or on anything that the function looked up
+    /// by itself. A host may then give it again for an equal request to the same function, with no call.
+    #[prost(bool, tag = "1")]
+    pub reusable: bool,
+}
 /// Generated client implementations.
 pub mod template_client {
     #![allow(

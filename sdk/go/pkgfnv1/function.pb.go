@@ -340,6 +340,8 @@ type DescribeResponse struct {
 	//   - `apply`: a deploy function that puts the documents in the cluster. A deploy stage has exactly one such step.
 	//   - `before-apply`: a deploy function whose step must come before the applier.
 	//   - `state`: a deploy function that keeps state between calls.
+	//   - `server-dry-run`: an applier that has the API server validate each change of a dry run, where the host's call
+	//     names this capability too.
 	Capabilities []string `protobuf:"bytes,5,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// One sentence for people.
 	Summary string `protobuf:"bytes,6,opt,name=summary,proto3" json:"summary,omitempty"`
@@ -535,6 +537,7 @@ type Call struct {
 	//   - `notes`: carries the notes at the start of a template step's documents to the applier.
 	//   - `state`: keeps `Deployed.state`, counts `Deployment.pass`, and honours `Deployed.run_again_after_seconds`
 	//     and `Deployed.deferred_failure`.
+	//   - `server-dry-run`: wants the API server to validate each change of this dry run.
 	Capabilities []string `protobuf:"bytes,4,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Present if the options ask for it and the host can reach a cluster.
 	ClusterFacts *ClusterFacts `protobuf:"bytes,5,opt,name=cluster_facts,json=clusterFacts,proto3" json:"cluster_facts,omitempty"`

@@ -190,7 +190,7 @@ impl Rendered {
 
 impl From<Rendered> for Output {
     fn from(Rendered { yaml, tree }: Rendered) -> Self {
-        Self { tree, yaml, done: Done::Templated(proto::Templated {}) }
+        Self { tree, yaml, done: Done::Templated(proto::Templated::default()) }
     }
 }
 
