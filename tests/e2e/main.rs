@@ -30,5 +30,6 @@ mod render;
 mod review;
 mod secrets;
 mod support;
+mod tool_commands;
 mod tripwire;
 mod whole_sources;

@@ -11,9 +11,14 @@
 //!
 //! Where there is a host, each App has a mode. The host keeps those in `modes`, and [`answer`] gives the commands of an App
 //! that is not in `pkgfn` to the real tools. For one in `shadow`, the host then compares pkgfn's results with theirs.
+//!
+//! A person at a shell runs these names too. [`Caller`] tells such a command from kapp-controller's and kctrl's, and
+//! [`hand_over`] gives it to the real tool.
 
 mod bridge;
+mod caller;
 mod client;
+pub mod hand_over;
 pub mod host;
 mod modes;
 mod print;
@@ -26,9 +31,11 @@ mod shadow;
 mod wire;
 
 pub use bridge::Bridge;
+pub use caller::{Caller, is_from_a_step};
 pub use client::host_socket;
 pub use modes::DefaultMode;
 pub use print::output::{Output, Stream};
+pub use print::version::of_tool as tool_version;
 pub use real_tool::replace_if_bound;
 pub use request::invocation::{Invocation, Tool, is_under_kapp_controller};
 pub use request::network::from_config as network_of_config;

@@ -12,7 +12,7 @@ use pkgfn_sdk::{Bytes, Error, Result, ResultExt};
 use crate::request::invocation::Tool;
 
 /// Has the id of the bridge process that a real tool must not outlive.
-const PARENT_VARIABLE: &str = "PKGFN_BRIDGE_PID";
+pub const PARENT_VARIABLE: &str = "PKGFN_BRIDGE_PID";
 
 /// How a real tool has ended.
 pub struct Ended {
@@ -36,7 +36,12 @@ pub fn command(tool: Tool) -> Result<Command> {
 
 /// Runs it to its end, with the `stdin` that this process has read. Its stderr is this process's own.
 pub fn run(tool: Tool, stdin: &[u8], keeps_stdout: bool) -> Result<Ended> {
-    let mut command = if tool == Tool::Kapp { bound(tool)? } else { command(tool)? };
+    let command = if tool == Tool::Kapp { bound(tool)? } else { command(tool)? };
+    finish(command, tool, stdin, keeps_stdout)
+}
+
+/// The same for a command that has been made.
+pub fn finish(mut command: Command, tool: Tool, stdin: &[u8], keeps_stdout: bool) -> Result<Ended> {
     command.stdin(if stdin.is_empty() { Stdio::inherit() } else { Stdio::piped() });
     command.stdout(if keeps_stdout { Stdio::piped() } else { Stdio::inherit() });
     let mut child = command.spawn().with_context(|| format!("starting the real {tool}"))?;

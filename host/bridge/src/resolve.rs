@@ -10,7 +10,7 @@ mod marker;
 pub mod pins;
 pub mod place;
 pub mod reconcile;
-mod relay;
+pub mod relay;
 pub mod repository;
 mod saved_steps;
 mod secrets;

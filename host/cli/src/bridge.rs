@@ -30,7 +30,8 @@ pub struct LinkArguments {
 /// Answers as the tool would, by way of the host if there is one.
 pub fn stand_in(tool: Tool) -> ExitCode {
     let output = Output::standard();
-    let invocation = pkgfn_bridge::replace_if_bound(tool).and_then(|()| Invocation::of_process(tool));
+    let invocation = pkgfn_bridge::replace_if_bound(tool).and_then(|()| crate::tools::for_bridge(tool));
+    let Some(invocation) = invocation.transpose() else { return ExitCode::SUCCESS };
     let result = invocation.and_then(|invocation| match pkgfn_bridge::host_socket()? {
         Some(socket) => match pkgfn_bridge::answer(&socket, invocation, builtins::compiler(), &output)? {
             0 => Ok(()),

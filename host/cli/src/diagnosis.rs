@@ -42,7 +42,8 @@ pub fn of(error: &Error, terminal: &Terminal, manifests: &[PathBuf]) -> Diagnosi
     Diagnosis { plain: Error::from_problems(plain), quoted: Error::from_problems(quoted) }
 }
 
-fn quote(problem: &Problem, line: &str) -> Problem {
+/// The problem, with its line and a caret in its message.
+pub fn quote(problem: &Problem, line: &str) -> Problem {
     let blames_space = problem.message.contains("space (U+");
     let visible = |letter| match letter {
         '\t' => ' ',

@@ -33,6 +33,7 @@ mod runtime;
 mod serve;
 mod status;
 mod terminal;
+mod tools;
 
 use std::io::Write;
 use std::process::ExitCode;

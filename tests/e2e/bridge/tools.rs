@@ -90,10 +90,12 @@ fn a_release_that_builds_images_goes_to_the_real_kbld() {
     replay.variables.clear();
     let input = "{apiVersion: kbld.k14s.io/v1alpha1, kind: Config, sources: [{image: unused, path: .}]}\n---\na: 1";
     let kbld = |flags: &[&str]| answer(replay.tool("kbld", &["-f", "-"]).args(flags), input).unwrap();
-    let error = answer(&mut replay.tool("kbld", &["-f", "-", "--imgpkg-lock-output=no/lock"]), input).unwrap_err();
+    let lock = "--imgpkg-lock-output=.imgpkg/images.yml";
+    let error = answer(&mut replay.tool("kbld", &["-f", "-", lock]), input).unwrap_err();
     assert_has(&error, &["the real kbld"]);
-    assert_eq!(kbld(&["--imgpkg-lock-output=lock"]), kbld(&["--build=false"]));
-    assert_has(&fs::read_to_string(replay.folder.join("lock")).unwrap(), &["kind: ImagesLock"]);
+    let path = replay.folder.write(".imgpkg/images.yml", "");
+    assert_eq!(kbld(&[lock]), kbld(&["--build=false"]));
+    assert_has(&fs::read_to_string(path).unwrap(), &["kind: ImagesLock"]);
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn print(thread: &mut Thread, library: &Library, values: &[File], goal: OutputKi
     limits::keep(text.len()).map(|()| text)
 }
 
-fn read_values(library: &Library, files: &[File]) -> pkgfn_starlark::Result<Vec<Layer>> {
+pub fn read_values(library: &Library, files: &[File]) -> pkgfn_starlark::Result<Vec<Layer>> {
     let mut layers = Vec::new();
     for file in files {
         let yaml = YamlFile::read(file, true, reading(&library.session.package.limits, library.dialect.strict))?;

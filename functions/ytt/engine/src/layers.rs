@@ -58,6 +58,11 @@ impl Layer {
         Ok(layer)
     }
 
+    /// The layer, for the library that a reference such as `@path` names.
+    pub fn for_library(self, reference: &str) -> Result<Self> {
+        Ok(Self { route: route(reference)?, ..self })
+    }
+
     pub fn has_arrived(&self) -> bool {
         self.route.is_empty()
     }

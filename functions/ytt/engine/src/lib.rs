@@ -1,6 +1,7 @@
 //! A template engine compatible with ytt. It is given its files, and never touches the file system.
 //!
-//! A [`Job`] is one render. A [`Rule`] is a set of templates that runs many times on JSON values.
+//! A [`Job`] is one render, and a [`Command`] one with all that ytt's command line adds. A [`Rule`] is a set of
+//! templates that runs many times on JSON values.
 //!
 //! Inside, a `package` parses and compiles each file once. A `library` works out its `schema` and data values from
 //! `layers`, runs each `template` in a `scope`, and applies each `overlay`. All of them pass `tree`s around, which
@@ -8,6 +9,7 @@
 
 mod arguments;
 mod assertion;
+mod command;
 mod departures;
 mod engine;
 mod error;
@@ -32,6 +34,7 @@ mod template;
 mod tree;
 mod validation;
 
+pub use command::{Command, CommandOutput, GivenValues, Setting, ValuesInput};
 pub use departures::{Departure, DepartureKind};
 pub use error::{Error, Problem};
 pub use files::File;

@@ -97,6 +97,17 @@ impl Library {
 
     /// Renders the templates and applies the overlays among them. `first` are documents that precede all files.
     pub fn evaluate(&self, thread: &mut Thread, configured: Configured, first: Vec<Item>) -> Result<Evaluated> {
+        self.evaluate_with(thread, configured, first, &mut Scope::render)
+    }
+
+    /// The same, where `render` runs each file that is for output.
+    pub fn evaluate_with(
+        &self,
+        thread: &mut Thread,
+        configured: Configured,
+        first: Vec<Item>,
+        render: &mut impl FnMut(&Rc<Scope>, &mut Thread, FileId, Place) -> Result<Vec<Item>>,
+    ) -> Result<Evaluated> {
         let package = &self.session.package;
         let (mut rendered, mut exports) = (Vec::new(), Vec::new());
         Scope::with(self, configured.values, configured.passed_on, |scope| {
@@ -105,7 +116,7 @@ impl Library {
                 match marked.format() {
                     _ if self.declares(file, SCHEMA)? || self.declares(file, VALUES)? => {}
                     Format::Yaml | Format::Text if marked.is_output() => {
-                        rendered.push((file, scope.render(thread, file, place)?));
+                        rendered.push((file, render(scope, thread, file, place)?));
                     }
                     _ if marked.is_output() => bail!("{path} is marked for output, but is neither YAML nor text"),
                     _ if marked.is_module() => exports.push((path, scope.import(thread, file, place)?)),

@@ -6,7 +6,7 @@ mod codec;
 mod data;
 mod digests;
 mod ip;
-mod json;
+pub mod json;
 mod library;
 mod math;
 mod module;

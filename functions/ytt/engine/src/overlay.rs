@@ -14,10 +14,13 @@ pub use plain::merge_plainly;
 
 use crate::departures::{self, DepartureKind, SharedDefaults};
 use crate::problems::Problems;
-use crate::tree::{Item, KeyIndex, Kind, Node, Traits, repeats_a_key};
+use crate::tree::{Annotation, Item, KeyIndex, Kind, Node, Traits, repeats_a_key};
 
 /// The annotation that makes a document an overlay.
 pub const MATCH: &str = "overlay/match";
+
+/// Has the number of a document's output file, which those in its place or beside it inherit. No template can write it.
+pub const OUTPUT_FILE: &str = "output file";
 
 /// Applies overlays.
 pub struct Overlay<'a> {
@@ -198,6 +201,9 @@ impl<'a> Overlay<'a> {
     /// The overlay's item, with the value that `via` makes of the existing one.
     fn rewritten(&mut self, overlay: &Item, via: Option<&Value>, existing: Option<&Item>) -> Result<Item> {
         let mut item = overlay.clone();
+        if let Some(file) = existing.and_then(|existing| existing.annotations.get(OUTPUT_FILE)) {
+            item.annotations.set(Annotation::new(file.name.clone(), file.position.clone(), file.args()));
+        }
         if let Some(via) = via {
             let mut existing = existing.cloned().unwrap_or_default();
             existing.detach()?;

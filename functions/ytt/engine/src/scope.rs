@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use pkgfn_starlark::{Args, Error, Globals, Host, Origin, Result, Thread, Value, bail};
+use pkgfn_starlark::{Args, Error, Globals, Host, Origin, Result, Str, Thread, Value, bail};
 
 use crate::files::Format;
 use crate::folders::{FileId, Place};
@@ -62,6 +62,15 @@ impl Scope {
         let mut documents = package.unit(file, dialect)?.yaml.as_ref().map_or(Vec::new(), |it| it.documents.clone());
         documents.iter_mut().try_for_each(|document| document.value.settle_repeated_keys())?;
         Ok(documents)
+    }
+
+    /// Runs a text file for its text.
+    pub fn text(self: &Rc<Self>, thread: &mut Thread, file: FileId, place: Place) -> Result<Str> {
+        let package = &self.library.session.package;
+        match package.template(file, self.library.dialect)? {
+            Some(template) => self.run(thread, template, place)?.1.expect_str().cloned(),
+            None => package.files[file].file.read(),
+        }
     }
 
     /// Runs a module for its globals.

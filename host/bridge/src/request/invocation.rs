@@ -136,6 +136,11 @@ impl Invocation {
         self.variable(CACHE_FOLDER).map(Into::into)
     }
 
+    /// What has been read of stdin, which is all of it or nothing.
+    pub fn stdin(&self) -> &Bytes {
+        &self.stdin
+    }
+
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str)
     }

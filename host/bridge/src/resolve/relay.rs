@@ -13,7 +13,7 @@ use pkgfn_sdk::{Bytes, Error, Result, ValuesFile};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-const START: &[u8] = b"@pkgfn ";
+pub const START: &[u8] = b"@pkgfn ";
 
 /// What is on its way to a later step. Most steps have nothing, and print only their documents.
 #[derive(Default, Deserialize, PartialEq, Serialize)]

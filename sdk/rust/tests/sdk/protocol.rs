@@ -49,7 +49,8 @@ fn tree(entries: &[(Kind, &str, &'static str)]) -> Answer {
 
 #[tokio::test]
 async fn only_a_stream_with_one_final_outcome_counts() {
-    let (half, done) = (Ok(Some(Answer::Documents("kind: A\n".into()))), Ok(Some(Answer::Done(proto::Templated::default()))));
+    let (half, done) =
+        (Ok(Some(Answer::Documents("kind: A\n".into()))), Ok(Some(Answer::Done(proto::Templated::default()))));
     assert_eq!(answered_with(vec![half.clone(), done.clone()]).await.unwrap().yaml.unwrap(), "kind: A\n");
     assert_fails(answered_with(vec![half.clone()]).await, "stopped before it finished");
     assert_fails(answered_with(vec![done.clone(), half.clone()]).await, "went on after its outcome");

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use pkgfn_starlark::text::{self, Buffer};
-use pkgfn_starlark::{Args, Builtin, Error, Module, Result, Thread, Value, bail, limits};
+use pkgfn_starlark::{Args, Builtin, Error, Module, Result, Str, Thread, Value, bail, limits};
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
@@ -24,6 +24,12 @@ fn encode(_: &mut Thread, args: Args<'_>) -> Result<Value> {
     let mut writer = Writer { out: Buffer::default(), indent: indentation(indent)?, escape_html };
     writer.node(&Node::from_value(value, &Position::default())?, 0)?;
     Ok(Value::Str(writer.out.into()))
+}
+
+/// A tree on one line.
+pub fn text(node: &Node) -> Result<Str> {
+    let mut writer = Writer { out: Buffer::default(), indent: b"", escape_html: true };
+    writer.node(node, 0).map(|()| writer.out.into())
 }
 
 struct Writer {
