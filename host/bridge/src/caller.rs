@@ -59,7 +59,10 @@ impl Caller {
             {
                 Self::Either
             }
-            Ok(Request::Fetch(_)) => Self::Either,
+            // vendir reads each of several files, and the bridge only the last.
+            Ok(Request::Fetch(_)) if invocation.arguments.iter().filter(|it| is_file_flag(it)).count() < 2 => {
+                Self::Either
+            }
             _ => Self::Person,
         }
     }
@@ -68,6 +71,10 @@ impl Caller {
 /// Whether stdin starts with what only a step of the bridge prints, and a real tool would refuse or lose.
 pub fn is_from_a_step(stdin: &Bytes) -> bool {
     stdin.starts_with(relay::START) || !pkgfn_wire::notes::split(stdin).0.is_empty()
+}
+
+fn is_file_flag(argument: &str) -> bool {
+    matches!(argument.split('=').next(), Some("-f" | "--file"))
 }
 
 fn is_temporary(argument: &str) -> bool {
@@ -79,6 +86,9 @@ fn is_temporary(argument: &str) -> bool {
 fn has_kctrls_words(tool: Tool, words: &[&str]) -> bool {
     let is_lock = |word: &str| word.strip_prefix("--imgpkg-lock-output=") == Some(LOCK_FILE);
     match (tool, words) {
+        (Tool::Ytt, ["--data-values-schema-inspect", "--output=openapi-v3", files @ ..]) => {
+            files.chunks(2).all(|pair| matches!(pair, ["-f", path] if !path.contains('=') && !path.contains("://")))
+        }
         (Tool::Kbld, ["-f", "-", "--build=false"]) => true,
         (Tool::Kbld, ["-f", "-", lock] | ["-f", "-", "--build=false", lock]) => is_lock(lock),
         (Tool::Kbld, ["-f", "packages", "--imgpkg-lock-output", lock]) => *lock == LOCK_FILE,

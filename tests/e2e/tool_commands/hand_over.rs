@@ -88,6 +88,7 @@ fn a_missing_tool_is_named() {
     let content = "{path: ., inline: {paths: {c.yml: 'c: 3'}}}";
     let head = "apiVersion: vendir.k14s.io/v1alpha1, kind: Config";
     folder.write("vendir.yml", format!("{{{head}, directories: [{{path: upstream, contents: [{content}]}}]}}"));
+    assert_has(&alone("vendir sync -f a.yml -f vendir.yml").unwrap_err(), &["not installed"]);
     alone("vendir sync -f vendir.yml").unwrap();
     assert_eq!(fs::read_to_string(folder.join("upstream/c.yml")).unwrap(), "c: 3");
 }
@@ -135,6 +136,11 @@ fn kctrls_steps_stay_with_the_bridge_beside_the_real_tools() {
     let fetched = folder.write("kapp-controller-fetch-template-deploy1/0/a.yml", "a: 1\n");
     assert_eq!(step(&format!("kbld -f {} --build=false", fetched.display()), "").unwrap(), "---\na: 1\n");
     assert_eq!(step("kbld -f - --build=false", "a: 1\n").unwrap(), "---\na: 1\n");
+
+    folder.write("config/real/schema.yml", "#@data/values-schema\n---\nsize: 1\n");
+    symlink("real/schema.yml", folder.join("config/linked.yml")).unwrap();
+    let schema = step("ytt --data-values-schema-inspect --output=openapi-v3 -f config", "").unwrap();
+    assert_has(&schema, &["size:", "type: integer"]);
 
     // Only what the step before has printed tells these from a person's.
     let relay = "@pkgfn {\"root\":null,\"values\":[],\"overlays\":{\"o.yml\":\"YjogMg==\"},\"deploy\":null}\na: 1\n";
