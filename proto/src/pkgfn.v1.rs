@@ -56,6 +56,9 @@ pub struct CheckResponse {
     /// Empty if nothing is.
     #[prost(message, repeated, tag = "1")]
     pub problems: ::prost::alloc::vec::Vec<Problem>,
+    /// The server as it is now; see `Templated.instance`. Empty if it gives no reusable responses.
+    #[prost(string, tag = "2")]
+    pub instance: ::prost::alloc::string::String,
 }
 /// The first part of every request.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -1250,12 +1253,17 @@ pub mod template_response {
     }
 }
 /// A template step has succeeded.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Templated {
     /// The response depends on the request alone: not on the time, on chance, or on anything that the function looked up
-    /// by itself. A host may then give it again for an equal request to the same function, with no call.
+    /// by itself. A host may then give it again for an equal request, while a server of the function names the same
+    /// `instance` in its answer to `Check`.
     #[prost(bool, tag = "1")]
     pub reusable: bool,
+    /// The server that answered, in at most 64 bytes: random text that it picks when it starts, and that changes when a
+    /// program or a file that it renders with does. A response without it is not reused.
+    #[prost(string, tag = "2")]
+    pub instance: ::prost::alloc::string::String,
 }
 /// Generated client implementations.
 pub mod template_client {

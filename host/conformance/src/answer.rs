@@ -5,7 +5,7 @@ mod tree;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use pkgfn_sdk::proto::{Change, Deployed, Log, Problem, Resource, deployment::Position, tree_entry::Kind};
+use pkgfn_sdk::proto::{Change, Deployed, Log, Problem, Resource, Templated, deployment::Position, tree_entry::Kind};
 use pkgfn_sdk::{Bytes, Documents, Error, Result, capability};
 use pkgfn_wire::{Description, Method};
 use serde_json::Value;
@@ -27,6 +27,7 @@ pub struct Answer {
     pub revision: String,
     pub state: Option<Value>,
     pub deployed: Deployed,
+    pub templated: Templated,
     pub logs: Vec<Log>,
     pub changes: Vec<Change>,
     pub resources: Vec<Resource>,
@@ -84,8 +85,8 @@ impl Answer {
     }
 
     fn reports(response: Response) -> Self {
-        let Response { logs, changes, resources, records, .. } = response;
-        Self { logs, changes, resources, records, ..Self::default() }
+        let Response { logs, changes, resources, records, templated, .. } = response;
+        Self { logs, changes, resources, records, templated, ..Self::default() }
     }
 
     /// Fails if they are not YAML. That can be the input's fault, so each check says whether it matters.

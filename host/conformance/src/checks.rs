@@ -9,6 +9,7 @@ mod lifecycle;
 mod options;
 mod read_only;
 mod results;
+mod reuse;
 mod secrets;
 mod sizes;
 mod streams;
@@ -65,6 +66,7 @@ pub fn all<'a>(suite: &'a Suite<'a>) -> Vec<Check<'a>> {
     }
     if serves(Stage::Template) {
         all.push(check("takes every kind of tree entry", inputs::takes_any_tree(suite)));
+        all.push(check("repeats a result that it calls reusable", reuse::repeats(suite)));
     }
     if serves(Stage::Template) && function.can(capability::VALUES) {
         all.push(check("takes values in order, as they are saved", inputs::takes_values(suite)));

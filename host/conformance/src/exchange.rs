@@ -56,6 +56,7 @@ pub struct Response {
     pub changes: Vec<Change>,
     pub resources: Vec<Resource>,
     pub records: Vec<Bytes>,
+    pub templated: Templated,
     /// How the stream itself broke the protocol. Nothing after that was read.
     pub fault: Option<&'static str>,
 }
@@ -165,7 +166,7 @@ impl Response {
             Method::Template => read!(TemplateResponse, template_response, {
                 Tree(chunk) => self.entries.get_or_insert_default().extend(chunk.entries),
                 Documents(piece) => self.yaml.get_or_insert_default().extend_from_slice(&piece),
-                Done(_) => self.outcome = done(String::new(), Deployed::default()),
+                Done(templated) => (self.outcome, self.templated) = (done(String::new(), Deployed::default()), templated),
             }),
             Method::Deploy | Method::Delete | Method::Inspect => read!(DeployResponse, deploy_response, {
                 Change(change) => self.changes.push(change),

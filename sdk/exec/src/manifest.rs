@@ -29,6 +29,7 @@ pub struct Manifest {
     pub format: Format,
     pub objects_only: bool,
     pub values: bool,
+    pub reusable: bool,
     options: Map<String, Value>,
     required: Vec<String>,
     /// There is no such file, and so nothing is known of the options.
@@ -134,7 +135,7 @@ impl Manifest {
         }
         let is_krm = self.format == Format::Krm;
         let of_template = [("format", self.format != Format::Yaml), ("objectsOnly", self.objects_only)];
-        for (field, is_set) in of_template.into_iter().chain([("values", self.values)]) {
+        for (field, is_set) in of_template.into_iter().chain([("values", self.values), ("reusable", self.reusable)]) {
             if is_set && self.stage == Stage::Fetch {
                 refuse(field, Error::new(format!("`{field}` is only for a template function")));
             }

@@ -126,12 +126,22 @@ impl Program {
         Error::check(Launch::of(&self.command()).err().into_iter().chain(tools).chain(files))
     }
 
-    /// What the program may read on a server: what its image has, wherever that is installed on this machine.
-    pub(crate) fn access(&self, keys: Option<&Path>) -> Access {
+    /// The program, its interpreter and its tools.
+    fn programs(&self) -> Vec<PathBuf> {
         let launch = Launch::of(&self.command()).ok();
         let tools = self.tools().unwrap_or_default().iter().filter_map(|tool| find(tool).ok());
         let programs = launch.into_iter().flat_map(|launch| launch.interpreter.into_iter().chain([launch.file]));
-        let programs: Vec<_> = programs.chain(tools).filter_map(|path| path.canonicalize().ok()).collect();
+        programs.chain(tools).filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// Those, and its own files.
+    pub(crate) fn parts(&self) -> Vec<PathBuf> {
+        self.files().map(|file| self.folder.join(file)).chain(self.programs()).collect()
+    }
+
+    /// What the program may read on a server: what its image has, wherever that is installed on this machine.
+    pub(crate) fn access(&self, keys: Option<&Path>) -> Access {
+        let programs = self.programs();
         let path = env::var_os("PATH").unwrap_or_default();
         let on_path: Vec<_> = env::split_paths(&path).filter(|folder| folder.is_absolute()).collect();
         let bins = programs.iter().filter_map(|it| it.parent()).chain(on_path.iter().map(PathBuf::as_path));

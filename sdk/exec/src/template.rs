@@ -30,6 +30,11 @@ impl Render for TemplateProgram {
         if self.0.program.manifest.format == Format::Krm { krm::Options::read(options).map(drop) } else { Ok(()) }
     }
 
+    fn revision(&self) -> String {
+        let program = &self.0.program;
+        if program.manifest.reusable { pkgfn_sandbox::revision::of_files(program.parts()) } else { String::new() }
+    }
+
     async fn render(&self, request: TemplateRequest<Value>) -> Result<Rendered> {
         let (manifest, context) = (&self.0.program.manifest, request.context.clone());
         let (format, objects_only) = (manifest.format, manifest.objects_only);
@@ -68,7 +73,7 @@ impl Render for TemplateProgram {
             };
             Ok(Rendered::yaml(stream::join(yaml, carried)))
         };
-        context.blocking(read).await
+        Ok(context.blocking(read).await?.reusable(manifest.reusable))
     }
 }
 

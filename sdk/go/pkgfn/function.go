@@ -49,6 +49,9 @@ type Function[O any] struct {
 	// Delete and Inspect go with Deploy. By default they do nothing.
 	Delete  func(context.Context, *DeployRequest[O]) (Deployed, error)
 	Inspect func(context.Context, *DeployRequest[O]) (Deployed, error)
+
+	// Reusable goes with Template, and says of all its results what [Rendered].Reusable says of one.
+	Reusable bool
 }
 
 // description is what --describe prints.
@@ -161,7 +164,7 @@ func (f Function[O]) render(ctx context.Context, request *TemplateRequest[O]) (R
 		return Rendered{}, err
 	}
 	yaml, err := documents.YAML()
-	return Rendered{YAML: yaml}, err
+	return Rendered{YAML: yaml, Reusable: f.Reusable}, err
 }
 
 // answer runs a call, and gives the result's chunks with the one outcome last.

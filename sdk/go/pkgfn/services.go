@@ -42,7 +42,8 @@ func (s *services) Describe(context.Context, *pb.DescribeRequest) (*pb.DescribeR
 }
 
 func (s *services) Check(_ context.Context, request *pb.CheckRequest) (*pb.CheckResponse, error) {
-	return &pb.CheckResponse{Problems: toProblems(guard(func() error { return s.handler.check(request.Options) }))}, nil
+	problems := toProblems(guard(func() error { return s.handler.check(request.Options) }))
+	return &pb.CheckResponse{Problems: problems, Instance: instance}, nil
 }
 
 func (s *services) Fetch(stream pb.Fetch_FetchServer) error {

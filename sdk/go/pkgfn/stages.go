@@ -1,6 +1,8 @@
 package pkgfn
 
 import (
+	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,13 +57,25 @@ func (r *TemplateRequest[O]) Documents() (Documents, error) {
 type Rendered struct {
 	YAML []byte // The stream for the next step. Nil is no stream, which is not the same as an empty one.
 	Tree Tree   // Replaces the fetched files. Nil keeps them.
+	// Reusable says that this result depends on the request alone: not on the time, on chance, or on anything that the
+	// function looked up by itself. A host may then give it again for an equal request, and not run the function.
+	Reusable bool
 }
+
+// instance tells a host this process from one that has replaced it.
+var instance = func() string {
+	random := make([]byte, 8)
+	if _, err := rand.Read(random); err != nil {
+		return "" // Nothing is reused then.
+	}
+	return hex.EncodeToString(random)
+}()
 
 func (r Rendered) parts() (parts []part, err error) {
 	if r.Tree != nil {
 		parts, err = treeParts(r.Tree)
 	}
-	return append(append(parts, yamlParts(r.YAML)...), part{"done", &pb.Templated{}}), err
+	return append(append(parts, yamlParts(r.YAML)...), part{"done", &pb.Templated{Reusable: r.Reusable, Instance: instance}}), err
 }
 
 // DeployRequest is one call of a deploy function.

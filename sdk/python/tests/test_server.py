@@ -11,7 +11,10 @@ from pathlib import Path
 
 import grpc
 import pytest
+from pkgfn_sdk import Function, Rendered
 from pkgfn_sdk.proto import PACKAGE, message
+from pkgfn_sdk.services import Services
+from pkgfn_sdk.wire import result_parts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -108,3 +111,12 @@ def test_the_log_can_be_json() -> None:
     program += "services.log.info('quiet'); services.log.warning('two\\n%s', 'lines')"
     [line] = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr.splitlines()
     assert json.loads(line).items() >= {"level": "WARN", "message": "two\nlines"}.items()
+
+
+def test_a_reusable_result_names_the_instance_that_check_does():
+    function = Function("same", "1.0.0", {}, template=lambda _: Rendered.of([], reusable=True))
+    checked = message("CheckResponse")(**Services(function, 1, 1).check(message("CheckRequest")(), None))
+    results = [function.template(None), Rendered.of([])]
+    kept, other = [message("TemplateResponse")(**list(result_parts(result))[-1]) for result in results]
+    assert kept.done.reusable and kept.done.instance == checked.instance != ""
+    assert not other.done.reusable

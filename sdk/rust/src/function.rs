@@ -113,24 +113,32 @@ pub struct Function(Handler);
 impl Function {
     /// Wraps a fetch function.
     pub fn fetch<F: Fetch>(function: F) -> Self {
-        Self::new(Stage::Fetch, function.info(), function, F::check, |function, _, options, context, _| async move {
-            Ok(function.fetch(FetchRequest { options, context }).await?.into())
-        })
+        Self::new(
+            Stage::Fetch,
+            function.info(),
+            Arc::new(function),
+            F::check,
+            |function, _, options, context, _| async move {
+                Ok(function.fetch(FetchRequest { options, context }).await?.into())
+            },
+        )
     }
 
     /// Wraps a [`Template`](crate::Template) or [`Render`] function.
     pub fn template<F: Render>(function: F) -> Self {
-        Self::new(
+        let function = Arc::new(function);
+        let Self(handler) = Self::new(
             Stage::Template,
             function.info(),
-            function,
+            function.clone(),
             F::check,
             |function, _, options, context, input| async move {
                 let Input { tree, yaml, values, .. } = input;
                 let request = TemplateRequest { options, context, tree: tree.unwrap_or_default(), yaml, values };
                 Ok(function.render(request).await?.into())
             },
-        )
+        );
+        Self(handler.with_revision(move || function.revision()))
     }
 
     /// Wraps a deploy function.
@@ -138,7 +146,7 @@ impl Function {
         Self::new(
             Stage::Deploy,
             function.info(),
-            function,
+            Arc::new(function),
             F::check,
             |function, method, options, context, input| async move {
                 let deployment = input.deployment.ok_or_else(|| Error::new("the request has no `deployment` part"))?;
@@ -168,7 +176,7 @@ impl Function {
     fn new<F, O, R>(
         stage: Stage,
         info: Info,
-        function: F,
+        function: Arc<F>,
         check: fn(&F, &O) -> Result<()>,
         run: fn(Arc<F>, Method, O, Context, Input) -> R,
     ) -> Self
@@ -177,7 +185,6 @@ impl Function {
         O: Options,
         R: Future<Output = Result<Output>> + Send + 'static,
     {
-        let function = Arc::new(function);
         Self(Handler::new(info.0, stage, derive_schema::<O>, move |options| {
             let (function, options) = (function.clone(), options::typed(options)?);
             check(&function, &options)?;

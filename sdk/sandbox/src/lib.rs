@@ -14,6 +14,7 @@ mod folder;
 mod policy;
 pub mod program;
 mod results;
+pub mod revision;
 mod sandbox;
 mod startup;
 

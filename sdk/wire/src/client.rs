@@ -9,7 +9,7 @@ use std::time::Duration;
 use backon::BackoffBuilder;
 use exchange::Outcome;
 use futures::future::BoxFuture;
-use pkgfn_proto::{CheckRequest, DescribeRequest, Observation, Query, function_client::FunctionClient};
+use pkgfn_proto::{CheckRequest, CheckResponse, DescribeRequest, Observation, Query, function_client::FunctionClient};
 pub use route::{BACKOFF, Loss, Purpose, Route, Transport};
 use serde_json::Value;
 use tonic::{Response, Status};
@@ -24,6 +24,7 @@ pub const MAX_OBSERVE_ROUNDS: usize = 10;
 /// As good as for ever, and cannot overflow the clock.
 const YEAR: Duration = Duration::from_hours(365 * 24);
 const CLOCK_SLACK: Duration = Duration::from_millis(5);
+const MOST_SERVERS_ASKED: usize = 16;
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a caller does for a function while it runs.
@@ -70,23 +71,40 @@ impl Client {
     /// Asks the function what it is.
     pub async fn describe(&self) -> Result<Description> {
         let question = |server| async { FunctionClient::new(server).describe(DescribeRequest {}).await };
-        let description = Description::new(self.ask(question).await?)?;
+        let description = Description::new(self.ask(&mut *(self.route)(Purpose::Question), question).await?)?;
         Ok(Description { schema: self.schema.clone().unwrap_or(description.schema), ..description })
     }
 
     /// Asks a function with [`CHECK_CAPABILITY`](crate::CHECK_CAPABILITY) whether options could work.
-    pub async fn check(&self, options: &Value) -> Result<()> {
-        let request = CheckRequest { options: options.to_string().into() };
-        let question = |server| async { FunctionClient::new(server).check(request.clone()).await };
-        let problems = self.ask(question).await?.problems;
-        if problems.is_empty() { Ok(()) } else { Err(Error::from_problems(problems)) }
+    /// Returns the protocol's `instance` of the server that answered.
+    pub async fn check(&self, options: &Value) -> Result<String> {
+        self.check_next(&mut *(self.route)(Purpose::Question), options).await
     }
 
-    async fn ask<T, F>(&self, question: impl Fn(Transport) -> F) -> Result<T>
+    /// Whether `instance` is still one of the function's servers. It asks each in turn, with options that are valid.
+    pub async fn has_instance(&self, instance: &str, options: &Value) -> bool {
+        let (mut route, mut seen) = ((self.route)(Purpose::Question), Vec::new());
+        while seen.len() < MOST_SERVERS_ASKED {
+            match self.check_next(&mut *route, options).await {
+                Ok(found) if found == instance => return true,
+                Ok(found) if !seen.contains(&found) => seen.push(found),
+                _ => break,
+            }
+        }
+        false
+    }
+
+    async fn check_next(&self, route: &mut dyn Route, options: &Value) -> Result<String> {
+        let request = CheckRequest { options: options.to_string().into() };
+        let question = |server| async { FunctionClient::new(server).check(request.clone()).await };
+        let CheckResponse { problems, instance } = self.ask(route, question).await?;
+        if problems.is_empty() { Ok(instance) } else { Err(Error::from_problems(problems)) }
+    }
+
+    async fn ask<T, F>(&self, route: &mut dyn Route, question: impl Fn(Transport) -> F) -> Result<T>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        let mut route = (self.route)(Purpose::Question);
         loop {
             let answer = tokio::time::timeout(QUESTION_TIMEOUT, question(route.next().await?)).await;
             let error = match answer.map_err(|_| Error::new(format!("{} does not answer", self.place)))? {

@@ -1,5 +1,6 @@
 //! A function with its types erased, as a server runs it.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -54,6 +55,9 @@ pub struct Handler {
     /// Made on first use: a host embeds many functions and calls few.
     schema: Arc<OnceLock<Schema>>,
     prepare: Arc<dyn Fn(Value) -> Result<Run> + Send + Sync>,
+    /// Its random key tells this process from any other.
+    hasher: RandomState,
+    revision: Arc<dyn Fn() -> String + Send + Sync>,
 }
 
 impl Handler {
@@ -66,7 +70,19 @@ impl Handler {
     ) -> Self {
         info.stages = vec![stage.into()];
         info.capabilities.push(CHECK_CAPABILITY.into());
-        Self { info, stage, derive_schema, schema: Arc::default(), prepare: Arc::new(prepare) }
+        let (hasher, revision) = (RandomState::new(), Arc::new(String::new));
+        Self { info, stage, derive_schema, schema: Arc::default(), prepare: Arc::new(prepare), hasher, revision }
+    }
+
+    /// `revision` changes whenever something that the function works with does, while the process runs.
+    #[must_use]
+    pub fn with_revision(self, revision: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        Self { revision: Arc::new(revision), ..self }
+    }
+
+    /// The protocol's `instance`.
+    pub(crate) fn instance(&self) -> String {
+        format!("{:016x}", self.hasher.hash_one((self.revision)()))
     }
 
     /// The function's name.

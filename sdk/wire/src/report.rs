@@ -9,6 +9,9 @@ use pkgfn_proto::{Change, Log, Resource, log::Level};
 
 use crate::{Error, Result};
 
+/// What a server logs for a call that has to wait. It is about that call, and no part of the function's answer.
+pub const WAITING_FOR_MEMORY: &str = "waiting for other calls to free the server's memory";
+
 /// Tells threads that their call is over.
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation(Arc<AtomicBool>);

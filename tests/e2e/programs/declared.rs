@@ -45,6 +45,7 @@ fn a_mistake_in_the_file_is_shown_at_its_line() {
         ("options: {size: integer}", "not a JSON Schema"),
         ("options: {size: {type: int}}", "option `size`"),
         ("values: true\nstage: fetch", "only for a template function"),
+        ("reusable: true\nstage: fetch", "only for a template function"),
         ("values: true\nformat: krm", "takes a `functionConfig`"),
     ] {
         assert_has(&failure(&mut render(&declared(field, "cat"))), &[message, "function.yml:3"]);

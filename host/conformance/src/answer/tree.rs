@@ -9,6 +9,7 @@ use pkgfn_wire::tree::{Entry, Tree, clean_path};
 use crate::verdict::require;
 
 /// A whole file, a folder or a link.
+#[derive(PartialEq)]
 pub struct Node {
     pub kind: Kind,
     pub mode: u32,

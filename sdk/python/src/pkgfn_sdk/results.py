@@ -21,11 +21,14 @@ class Rendered:
 
     yaml: bytes | None = None
     tree: Tree | None = None
+    #: This result depends on the request alone: not on the time, on chance, or on anything that the function looked up
+    #: by itself. A host may then give it again for an equal request, and not run the function.
+    reusable: bool = False
 
     @classmethod
-    def of(cls, documents: list[Any]) -> Self:
+    def of(cls, documents: list[Any], *, reusable: bool = False) -> Self:
         """These documents."""
-        return cls(yaml=dump_documents(documents))
+        return cls(yaml=dump_documents(documents), reusable=reusable)
 
     def documents(self) -> list[Any]:
         """The stream as data."""

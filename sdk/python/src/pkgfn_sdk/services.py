@@ -20,7 +20,7 @@ from .function import METHODS, Function
 from .proto import PACKAGE, message
 from .request import Request
 from .slots import Slots
-from .wire import BrokenRequest, Part, read_request, result_parts
+from .wire import INSTANCE, BrokenRequest, Part, read_request, result_parts
 
 log = logging.getLogger("pkgfn")
 
@@ -69,7 +69,7 @@ class Services:
             self.function.read_options(request.options)
         except Failure as failure:
             return {"problems": failure.problems}
-        return {}
+        return {"instance": INSTANCE}
 
     def call(self, method: str, messages: Iterator[Any], context: Any) -> Iterator[Part]:
         """Answers a stage call. The handler runs on a second thread, so that its reports stream while it works."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,6 +14,9 @@ from .tree import Directory, File, Link, Tree, clean_path
 
 CHUNK_BYTES = 256 << 10
 MAX_REQUEST_BYTES = 512 << 20
+
+#: Tells a host this process from one that has replaced it.
+INSTANCE = secrets.token_hex(8)
 
 #: The fields of one response message.
 Part = dict[str, Any]
@@ -107,6 +111,8 @@ def result_parts(result: Fetched | Rendered | Deployed) -> Iterator[Part]:
         yaml = result.yaml if isinstance(result, Rendered) else None
         if isinstance(result, Fetched):
             done["revision"] = result.revision
+        elif result.reusable:
+            done.update(reusable=True, instance=INSTANCE)
         if result.tree is not None:
             yield from _tree_parts(result.tree)
     if yaml is not None:

@@ -55,6 +55,11 @@ pub trait Template: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether the documents depend on the request alone, as [`Rendered::reusable`] explains.
+    fn is_reusable(&self) -> bool {
+        false
+    }
+
     /// Makes the documents for the next step. The future is dropped if the call is cancelled.
     fn template(&self, request: TemplateRequest<Self::Options>) -> impl Future<Output = Result<Documents>> + Send;
 }
@@ -95,6 +100,12 @@ pub trait Render: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Text that changes whenever a program or a file that the function renders with is replaced while its server runs.
+    /// A host then reuses no earlier result. It is asked for at every step, so keep it cheap.
+    fn revision(&self) -> String {
+        String::new()
+    }
+
     /// Makes the text or the tree for the next step. The future is dropped if the call is cancelled.
     fn render(&self, request: TemplateRequest<Self::Options>) -> impl Future<Output = Result<Rendered>> + Send;
 }
@@ -111,7 +122,7 @@ impl<T: Template> Render for T {
     }
 
     async fn render(&self, request: TemplateRequest<T::Options>) -> Result<Rendered> {
-        Ok(Rendered::yaml(self.template(request).await?.into_yaml()))
+        Ok(Rendered::yaml(self.template(request).await?.into_yaml()).reusable(self.is_reusable()))
     }
 }
 
@@ -174,28 +185,38 @@ pub struct Rendered {
     pub yaml: Option<Bytes>,
     /// A tree that replaces the fetched one, if the step changes it.
     pub tree: Option<Tree>,
+    /// See [`Rendered::reusable`].
+    pub is_reusable: bool,
 }
 
 impl Rendered {
     /// A YAML stream, passed on byte for byte.
     pub fn yaml(yaml: impl Into<Bytes>) -> Self {
-        Self { yaml: Some(yaml.into()), tree: None }
+        Self { yaml: Some(yaml.into()), ..Self::default() }
     }
 
     /// A changed tree, and no documents.
     pub fn tree(tree: Tree) -> Self {
-        Self { yaml: None, tree: Some(tree) }
+        Self { tree: Some(tree), ..Self::default() }
+    }
+
+    /// Says whether this result depends on the request alone: not on the time, on chance, or on anything that the
+    /// function looked up by itself. A host may then give it again for an equal request, and not run the function.
+    #[must_use]
+    pub fn reusable(self, is_reusable: bool) -> Self {
+        Self { is_reusable, ..self }
     }
 }
 
 impl From<Rendered> for Output {
-    fn from(Rendered { yaml, tree }: Rendered) -> Self {
-        Self { tree, yaml, done: Done::Templated(proto::Templated::default()) }
+    fn from(Rendered { yaml, tree, is_reusable }: Rendered) -> Self {
+        Self { tree, yaml, done: Done::Templated(proto::Templated { reusable: is_reusable, ..Default::default() }) }
     }
 }
 
 impl From<Output> for Rendered {
     fn from(output: Output) -> Self {
-        Self { yaml: output.yaml, tree: output.tree }
+        let is_reusable = matches!(output.done, Done::Templated(done) if done.reusable);
+        Self { yaml: output.yaml, tree: output.tree, is_reusable }
     }
 }

@@ -15,7 +15,7 @@ use tracing::{Instrument, Span, field};
 
 use super::memory::{AccountGuard, CallWatcher, least_for, on_account};
 use super::{Services, metrics};
-use crate::stream::{Assembler, Input, Message, Method, Output, Part, Parts};
+use crate::stream::{Assembler, Done, Input, Message, Method, Output, Part, Parts};
 use crate::{CallState, Cancellation, Error, Event, Handler, OpenQueries, Reporter};
 
 pub(super) type Replies<M> = BoxStream<'static, Result<M, Status>>;
@@ -138,7 +138,17 @@ type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
 async fn answer(function: Handler, method: Method, mut input: Input, state: CallState) -> Parts {
     let options = mem::take(&mut input.call.options);
     let (account, open_queries) = (state.account.clone(), state.open_queries.clone());
-    let work = async { function.prepare(&options)?(method, state, input).await };
+    let work = async {
+        // Before the work, so that what an old program made never passes for its replacement's.
+        let instance = function.instance();
+        let mut output = function.prepare(&options)?(method, state, input).await?;
+        if let Done::Templated(done) = &mut output.done
+            && done.reusable
+        {
+            done.instance = instance;
+        }
+        Ok::<_, Error>(output)
+    };
     let result = AssertUnwindSafe(on_account(&account, work)).catch_unwind().await;
     let queries = open_queries.lock().clone();
     outcome(result.unwrap_or_else(|_| Err(crashed())), queries)

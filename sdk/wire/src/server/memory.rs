@@ -29,7 +29,7 @@ impl Watcher for CallWatcher {
     fn waits(&self) {
         if !self.has_waited.swap(true, Ordering::Relaxed) {
             super::metrics::MEMORY_WAITS.add(true);
-            self.report.info("waiting for other calls to free the server's memory");
+            self.report.info(crate::report::WAITING_FOR_MEMORY);
         }
     }
 

@@ -58,7 +58,8 @@ impl function_server::Function for Services {
         let prepared = room.add(parsed_size(options)).await.map(prepare);
         let error =
             prepared.map_or_else(|refused| Some(refused.into()), |it| it.unwrap_or_else(|_| Err(crashed())).err());
-        Ok(Response::new(CheckResponse { problems: error.as_ref().map(problems).unwrap_or_default() }))
+        let problems = error.as_ref().map(problems).unwrap_or_default();
+        Ok(Response::new(CheckResponse { problems, instance: self.function.instance() }))
     }
 }
 
