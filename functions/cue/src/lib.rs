@@ -6,7 +6,7 @@
 mod links;
 
 use pkgfn_inputs::{ValuesSource, all_values};
-use pkgfn_sandbox::{Policy, Sandbox};
+use pkgfn_sandbox::{Policy, Sandbox, revision};
 use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Error, Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, capability};
 use schemars::JsonSchema;
@@ -59,6 +59,10 @@ impl Render for Cue {
         Error::check(options.paths.iter().filter_map(|path| input(path).err()))
     }
 
+    fn revision(&self) -> String {
+        revision::of_programs(&["cue"])
+    }
+
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let TemplateRequest { options, context, tree, .. } = &request;
         if request.yaml.is_some() && !options.values_from.iter().any(|source| source.path.as_deref() == Some("-")) {
@@ -89,7 +93,9 @@ impl Render for Cue {
         let expressions = [("--path", &options.input_expression), ("--expression", &options.output_expression)];
         cue.args(expressions.iter().filter(|(_, text)| !text.is_empty()).map(|(flag, text)| format!("{flag}={text}")));
         cue.arg("--").args(inputs);
-        sandbox.run(&mut cue, b"").await.map(Rendered::yaml).map_err(|error| {
+        // CUE itself is hermetic. Only a module can come from elsewhere.
+        let rendered = |yaml| Rendered::yaml(yaml).reusable(!self.policy.allows_network());
+        sandbox.run(&mut cue, b"").await.map(rendered).map_err(|error| {
             let needs_network = !self.policy.allows_network() && error.to_string().contains("cannot fetch");
             if needs_network { error.help("this server fetches modules only with --allow-network") } else { error }
         })

@@ -9,6 +9,8 @@ use pkgfn_sdk::tree::{Content, Entry};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree, ValuesFile};
 use sha2::{Digest, Sha256};
 
+use crate::purity::Purity;
+
 /// helm 4 unpacks no more of one chart.
 const MOST_UNPACKED_BYTES: u64 = 100 << 20;
 const MOST_NESTED_ARCHIVES: usize = 20;
@@ -29,6 +31,7 @@ pub struct Chart {
     pub release_place: Option<(String, u32)>,
     /// The files in `crds/`, its dependencies' too.
     pub crds: Vec<Bytes>,
+    pub purity: Purity,
     unpacked: u64,
 }
 
@@ -37,6 +40,7 @@ impl Chart {
         let mut chart = Self::default();
         // Values can be templates too.
         values.iter().for_each(|file| chart.search(&file.data));
+        values.iter().for_each(|file| chart.purity.add_values(file.data.clone()));
         if let Some(Entry::File { content, .. }) = tree.get(path) {
             return chart
                 .add_archive("", content.reader(), values, 0)
@@ -82,8 +86,13 @@ impl Chart {
             self.lookup_place = self.lookup_place.take().or_else(|| place("lookup "));
             self.release_place = self.release_place.take().or_else(|| RELEASE_WORDS.into_iter().find_map(place));
         }
+        let start = Bytes::from(start);
+        match start.len() as u64 == SEARCHED_BYTES {
+            true => self.purity.doubt(),
+            false => self.purity.add_file(own, start.clone()),
+        }
         if matches!(own, ["crds", _, ..]) {
-            self.crds.push(start.into());
+            self.crds.push(start);
         }
         Ok(())
     }

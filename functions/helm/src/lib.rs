@@ -3,7 +3,8 @@
 //! A request's files and values are written into a [`Sandbox`], with the chart's local `dependencies` in place, and its
 //! options become helm's flags. The `chart`'s files tell what it may ask of the cluster. Only then is the app's
 //! `release` read, or is helm given a stand-in API to `lookup` objects in. What helm prints is the step's documents,
-//! and a note ahead of them tells the applier what `output` has found there: hooks, CRDs and objects to keep.
+//! and a note ahead of them tells the applier what `output` has found there: hooks, CRDs and objects to keep. The
+//! result may be reused where the chart's text shows its `purity`.
 
 mod chart;
 mod dependencies;
@@ -11,12 +12,13 @@ mod inputs;
 mod lookup;
 mod output;
 mod program;
+mod purity;
 mod release;
 
 use pkgfn_chart::Note;
 use pkgfn_explain::{Applied, Correction, Explainer};
 use pkgfn_inputs::{KubernetesApis, ValuesSource, Version, all_values};
-use pkgfn_sandbox::{Policy, Sandbox};
+use pkgfn_sandbox::{Policy, Sandbox, revision};
 use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Error, Function, Info, Render, Rendered, Result, ResultExt, TemplateRequest, capability};
 use pkgfn_wire::{TreeExt, notes};
@@ -88,6 +90,10 @@ impl Render for Helm {
         clean_path(or(&options.path, ".")).map(drop).context("option `path`")
     }
 
+    fn revision(&self) -> String {
+        revision::of_programs(&["helm", "helm3", "helm4"])
+    }
+
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let TemplateRequest { options, context, tree, .. } = &request;
         let (path, _) = tree.find(or(&options.path, ".")).context("option `path`")?;
@@ -150,8 +156,9 @@ impl Render for Helm {
         if !reads_previous && request.yaml.as_ref().is_some_and(|yaml| !yaml.is_empty()) {
             context.report.warn("the chart's documents replace those of the previous step");
         }
+        let is_reusable = chart.purity.is_pure() && !lookups.is_used;
         if context.require(capability::NOTES).is_err() {
-            return Ok(Rendered::yaml(yaml));
+            return Ok(Rendered::yaml(yaml).reusable(is_reusable));
         }
 
         let is_upgrade = standing == Standing::Upgraded;
@@ -170,7 +177,7 @@ impl Render for Helm {
             let note = output::describe(note, &yaml, &chart, &inputs);
             // An applier that passed over the note would prune what the chart left out because it exists.
             let line = notes::line(&json!({"required": !note.found.is_empty(), pkgfn_chart::NOTE: note}));
-            Ok(Rendered::yaml(notes::join(line.as_bytes(), yaml)))
+            Ok(Rendered::yaml(notes::join(line.as_bytes(), yaml)).reusable(is_reusable))
         };
         context.blocking(with_note).await
     }

@@ -3,6 +3,7 @@
 mod registries;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 
 use futures::{StreamExt, stream};
 use pkgfn_explain::Explainer;
@@ -32,6 +33,7 @@ pub struct Call {
     exclusions: Vec<Vec<Part>>,
     /// Each image as it is written.
     found: BTreeMap<String, Uses>,
+    has_asked_registry: AtomicBool,
 }
 
 /// Where an image is first used, and how often.
@@ -70,7 +72,7 @@ impl Call {
             }
         }
         warnings.iter().for_each(|warning| request.context.report.warn(warning));
-        Ok(Self { request, input, rules, exclusions, found })
+        Ok(Self { request, input, rules, exclusions, found, has_asked_registry: AtomicBool::new(false) })
     }
 
     /// The images as they are written, as a YAML list.
@@ -82,7 +84,8 @@ impl Call {
     /// Pins every image, or fails with a problem for each one that cannot be.
     pub async fn pin(&self, client: &pkgfn_oci::Client) -> Result<BTreeMap<String, Pinned>> {
         let platform = self.request.options.platform()?;
-        let resolver = Resolver { config: &self.input.config, client, platform: platform.as_ref() };
+        let has_asked = &self.has_asked_registry;
+        let resolver = Resolver { config: &self.input.config, client, has_asked, platform: platform.as_ref() };
         let found: Vec<_> = self.found.iter().collect();
         let pin = |index: usize| resolver.pin(found[index].0);
         let mut outcomes = stream::iter(0..found.len()).map(pin).buffered(CONCURRENT_IMAGES).enumerate();
@@ -130,7 +133,7 @@ impl Call {
             tree.add_file(path, lock).context("option `lockOutput`")?;
         }
         rendered.tree = (options.imgpkg_lock_output.is_some() || options.lock_output.is_some()).then_some(tree);
-        Ok(rendered)
+        Ok(rendered.reusable(!self.has_asked_registry.into_inner()))
     }
 
     fn explain(&self, uses: &Uses, cause: pkgfn_oci::Error) -> Error {

@@ -1,5 +1,7 @@
 //! From an image as it is written to its digest.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use pkgfn_oci::{Client, Error, Platform, Reference, Repository, Result};
 
 use crate::config::Config;
@@ -10,6 +12,8 @@ use crate::origin::{Origin, Pinned, PlatformSelected, Preresolved, Resolved};
 pub struct Resolver<'a> {
     pub config: &'a Config,
     pub client: &'a Client,
+    /// Set once a registry has been asked, since it may say something else the next time.
+    pub has_asked: &'a AtomicBool,
     /// The platform to pick from an index, unless an override names another.
     pub platform: Option<&'a Platform>,
 }
@@ -22,7 +26,7 @@ impl Resolver<'_> {
         }
         let mut name = entry.map_or(image, |entry| &entry.new_image).to_owned();
         if let Some(selection) = entry.and_then(|entry| entry.tag_selection.as_ref()) {
-            let tags = self.client.tags(&name.parse::<Repository>()?).await?;
+            let tags = self.registry().tags(&name.parse::<Repository>()?).await?;
             name = format!("{name}:{}", selection.select(tags.iter().map(String::as_str))?);
         } else if self.config.is_built_from_source(&name) {
             return Err(Error::Invalid(format!(
@@ -32,7 +36,10 @@ impl Resolver<'_> {
         }
 
         let written = parse_reference(&name)?;
-        let mut reference = written.repository.at(self.client.resolve(&written).await?);
+        let mut reference = written.repository.at(match &written.digest {
+            Some(digest) => digest.clone(),
+            None => self.registry().resolve(&written).await?,
+        });
         let mut origins = Vec::new();
         if written.digest.is_none() {
             let resolved = Resolved { url: name, tag: written.identifier().to_owned() };
@@ -49,9 +56,14 @@ impl Resolver<'_> {
         Ok(Pinned { url: reference.to_string(), origins })
     }
 
+    fn registry(&self) -> &Client {
+        self.has_asked.store(true, Ordering::Relaxed);
+        self.client
+    }
+
     /// The one image for `platform`, if `reference` is an index.
     async fn child_for(&self, reference: &Reference, platform: &Platform) -> Result<Option<Reference>> {
-        let index = self.client.manifest(reference).await?;
+        let index = self.registry().manifest(reference).await?;
         if !index.is_index() {
             return Ok(None);
         }

@@ -15,7 +15,7 @@ use bytesize::ByteSize;
 use futures::{StreamExt, stream};
 use keys::{KeySource, Keys};
 use pkgfn_inputs::is_within;
-use pkgfn_sandbox::{Policy, Sandbox};
+use pkgfn_sandbox::{Policy, Sandbox, revision};
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Bytes, Error, Function, Info, Render, Rendered, Result, TemplateRequest, Tree};
 use pkgfn_wire::TreeExt;
@@ -66,6 +66,10 @@ impl Render for Sops {
         Error::check(options.paths.iter().filter_map(|path| clean_path(path).err()))
     }
 
+    fn revision(&self) -> String {
+        revision::of_programs(&["sops"])
+    }
+
     async fn render(&self, request: TemplateRequest<Options>) -> Result<Rendered> {
         let TemplateRequest { options, context, mut tree, yaml, .. } = request;
         if yaml.is_some() {
@@ -88,7 +92,8 @@ impl Render for Sops {
             });
             errors.extend(stored.err().map(|error| error.at(encrypted, 0)));
         }
-        Error::check(errors).map(|()| Rendered::tree(tree))
+        // No key service was asked: every key is in the request.
+        Error::check(errors).map(|()| Rendered::tree(tree).reusable(true))
     }
 }
 

@@ -54,7 +54,8 @@ impl Render for Ytt {
             let in_files = context.blocking(move || Ok(corrections::in_files(&files))).await?;
             outcome.departures.iter().map(corrections::of).chain(in_files).for_each(|it| explainer.corrected(it));
         }
-        outcome.result.map(Rendered::yaml).map_err(failure)
+        // A template has no way to read the time, chance, the network or any file but those of the request.
+        outcome.result.map(|yaml| Rendered::yaml(yaml).reusable(true)).map_err(failure)
     }
 }
 
