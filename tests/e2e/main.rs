@@ -27,6 +27,7 @@ mod package_installs;
 mod programs;
 mod released;
 mod render;
+mod reuse;
 mod review;
 mod secrets;
 mod support;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use pkgfn_kube::Trust;
 use pkgfn_planner::Compiler;
 use pkgfn_runner::Directory;
+use pkgfn_runner::reuse::Cache;
 use pkgfn_sdk::{Result, ResultExt};
 
 use crate::modes::metrics::ModeMetrics;
@@ -34,7 +35,12 @@ pub struct Bridge {
 impl Bridge {
     /// `embedded` has the functions inside this process. `trust` says whose kubeconfigs it will get.
     pub fn new(directories: Directories, embedded: Arc<dyn Directory>, trust: Trust) -> Self {
-        let executor = Executor { metrics: Arc::new(Metrics::new()), requeuer: Default::default(), settle_time: None };
+        let executor = Executor {
+            metrics: Arc::new(Metrics::new()),
+            requeuer: Default::default(),
+            settle_time: None,
+            cache: None,
+        };
         Self { resolver: Resolver::new(directories, embedded, trust), executor, modes: None }
     }
 
@@ -56,6 +62,15 @@ impl Bridge {
     #[must_use]
     pub fn with_settle_time(mut self, settle_time: Option<Duration>) -> Self {
         self.executor.settle_time = settle_time;
+        self
+    }
+
+    /// Keeps up to this many bytes of template steps' results, to give again in an App's next reconcile.
+    #[must_use]
+    pub fn with_reuse(mut self, bytes: usize) -> Self {
+        let cache = Cache::new(bytes);
+        self.executor.metrics.register_reuse(&cache);
+        self.executor.cache = (bytes > 0).then_some(cache);
         self
     }
 

@@ -13,6 +13,7 @@ use drift::Drifted;
 use metrics::{Metrics, Timed};
 use parking_lot::Mutex;
 use pkgfn_planner::{Install, Stages, Step, plan_part};
+use pkgfn_runner::reuse::{Cache, Reuse};
 use pkgfn_runner::{Pipeline, Progress, Rendering, Turn, Update};
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Bytes, Error, Fetched, Result, Stage, Tree};
@@ -31,6 +32,8 @@ pub struct Executor {
     pub requeuer: Requeuer,
     /// How long one reconcile repeats the deploy stage, where the default will not do.
     pub settle_time: Option<Duration>,
+    /// The results of template steps, in a host that keeps them.
+    pub cache: Option<Cache>,
 }
 
 /// A directory of vendir's Config, and what was fetched into it.
@@ -113,6 +116,8 @@ impl Executor {
     async fn render(&self, tenant: &Tenant, input: Rendering, progress: &dyn Progress) -> Result<(Rendering, Install)> {
         let progress = Timed::new(&self.metrics, progress);
         let (pipeline, left) = self.prepare(tenant, Stage::Template, &progress).await?;
+        let reuse = self.cache.as_ref().zip(tenant.reconcile.as_ref());
+        let pipeline = pipeline.reusing(reuse.and_then(|(cache, it)| Reuse::new(cache, &it.metadata, &it.renders)));
         let rendering = pipeline.template(input, None).await.map_err(|error| tenant.failed(error))?;
         tenant.remember(&pipeline);
         Ok((rendering, left))

@@ -38,6 +38,9 @@ pub struct HostArguments {
     /// The memory limit that embedded functions keep to, if that is less than the cgroup's
     #[arg(long, env = "PKGFN_MEMORY_LIMIT_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
     memory_limit_mib: Option<u32>,
+    /// The most memory for results of template steps, which are reused while their inputs stay the same; 0 reuses none
+    #[arg(long, env = "PKGFN_REUSE_MIB", default_value_t = 32, value_name = "MIB")]
+    reuse_mib: u16,
     /// The least level to log: error, warn, info or debug
     #[arg(long, env = "PKGFN_LOG", default_value = "info", value_name = "LEVEL")]
     log: tracing::Level,
@@ -99,6 +102,7 @@ pub async fn host(arguments: HostArguments) -> Result<()> {
     let bridge =
         Bridge::new(directories, embedded, Trust::Shared).with_cluster(management).with_compiler(builtins::compiler());
     let bridge = bridge.with_settle_time(arguments.settle_timeout).within(&arguments.work_dir)?;
+    let bridge = bridge.with_reuse(usize::from(arguments.reuse_mib) << 20);
     let default = arguments.default_mode.map(DefaultMode::Given);
     let bridge = bridge.with_modes(socket, default.or(arguments.functions_namespace.map(DefaultMode::Namespace)))?;
     pkgfn_bridge::host::serve(bridge, socket, arguments.metrics_address, stop).await

@@ -28,9 +28,14 @@ impl Handle {
 
     /// Has the function check a step's options, if it does more of that than its schema.
     pub async fn check(&self, step: &Step, options: &Value) -> Result<()> {
+        self.checked_by(step, options).await.map(drop)
+    }
+
+    /// The same, and returns the protocol's `instance` of the server that has checked them.
+    pub(crate) async fn checked_by(&self, step: &Step, options: &Value) -> Result<String> {
         match self.description.can(CHECK_CAPABILITY) {
             true => self.client.check(options).await.map_err(|error| step.origin.place(error)),
-            false => Ok(()),
+            false => Ok(String::new()),
         }
     }
 }

@@ -11,6 +11,7 @@ mod environment;
 mod functions;
 mod pipeline;
 mod progress;
+pub mod reuse;
 mod source;
 mod state;
 

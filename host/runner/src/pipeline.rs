@@ -6,6 +6,7 @@ mod fetch;
 mod notes;
 mod ready;
 mod remarks;
+mod reuse;
 mod secrets;
 mod stream;
 mod template;
@@ -28,6 +29,7 @@ use tracing::Instrument;
 use crate::environment::{Environment, SopsStep};
 use crate::functions::Functions;
 use crate::progress::{Progress, Update};
+use crate::reuse::Reuse;
 
 /// Runs one App.
 #[derive(Clone)]
@@ -37,6 +39,7 @@ pub struct Pipeline<'a> {
     progress: &'a dyn Progress,
     steps: Arc<[ReadyStep]>,
     secrets: Arc<Secrets>,
+    reuse: Option<Reuse<'a>>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -54,16 +57,22 @@ impl<'a> Pipeline<'a> {
             let name = planned.step.to_string();
             let prepared = async {
                 let function = functions.get(&planned.step).ok_or_else(|| Error::new("its function is not at hand"))?;
-                function.check(&planned.step, &planned.options).await?;
+                let instance = function.checked_by(&planned.step, &planned.options).await?;
                 if runs {
-                    ready.push(ReadyStep::new(&app, planned, function.clone(), environment, &secrets).await?);
+                    ready.push(ReadyStep::new(&app, planned, function.clone(), instance, environment, &secrets).await?);
                 }
                 Ok::<_, Error>(())
             };
             errors.extend(prepared.await.err().map(|error| error.context(name)));
         }
         Error::check(errors)?;
-        Ok(Self { app, environment, progress, steps: ready.into(), secrets: secrets.into() })
+        Ok(Self { app, environment, progress, steps: ready.into(), secrets: secrets.into(), reuse: None })
+    }
+
+    /// Lets its template steps give again what they gave in the App's last reconcile.
+    #[must_use]
+    pub fn reusing(self, reuse: Option<Reuse<'a>>) -> Self {
+        Self { reuse, ..self }
     }
 
     /// The App that it runs.

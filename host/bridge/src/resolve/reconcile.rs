@@ -6,7 +6,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -47,13 +47,15 @@ pub struct Reconcile {
     pub object: OnceLock<Arc<Value>>,
     /// Only the first helm step gets a PackageInstall's annotations.
     pub has_run_helm: AtomicBool,
+    /// How many template steps have begun, where the host reuses their results.
+    pub renders: AtomicUsize,
     secrets: Mutex<Secrets>,
 }
 
 impl Reconcile {
     pub fn new(folder: &Path, kind: Kind, metadata: pkgfn_sdk::App) -> Self {
-        let (object, has_run_helm, secrets) = Default::default();
-        Self { folder: folder.into(), kind, metadata, object, has_run_helm, secrets }
+        let (object, has_run_helm, renders, secrets) = Default::default();
+        Self { folder: folder.into(), kind, metadata, object, has_run_helm, renders, secrets }
     }
 
     pub fn secrets(&self) -> MutexGuard<'_, Secrets> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pkgfn_planner::Step;
-use pkgfn_runner::{Progress, Update};
+use pkgfn_runner::{Progress, Update, reuse::Cache};
 use pkgfn_sdk::{App, ResourceId, proto::Drift};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::{counter::Counter, family::Family};
@@ -78,6 +78,12 @@ impl Metrics {
     /// Adds a metric that is counted elsewhere.
     pub fn register(&self, name: &str, help: &str, metric: impl prometheus_client::registry::Metric) {
         self.registry.lock().register(name, help, metric);
+    }
+
+    pub fn register_reuse(&self, cache: &Cache) {
+        self.register("reuse_hits", "Template steps that gave their last result again", cache.hits.clone());
+        self.register("reuse_misses", "Template steps that had to run", cache.misses.clone());
+        self.register("reuse_bytes", "Memory that the kept results take", cache.bytes.clone());
     }
 
     /// Counts each field. An object that was deleted counts as one.

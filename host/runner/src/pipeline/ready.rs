@@ -16,6 +16,8 @@ use crate::environment::Environment;
 pub struct ReadyStep {
     pub planned: PlannedStep,
     pub function: Arc<Handle>,
+    /// The function's server that has just checked the options, if it says which it is.
+    pub instance: String,
     /// Its request, less what earlier steps make.
     pub input: Input,
 }
@@ -25,6 +27,7 @@ impl ReadyStep {
         app: &App,
         planned: PlannedStep,
         function: Arc<Handle>,
+        instance: String,
         environment: &Environment,
         secrets: &Secrets,
     ) -> Result<Self> {
@@ -56,7 +59,7 @@ impl ReadyStep {
             cluster_facts: if planned.inputs.cluster_facts { Some(environment.cluster_facts().await?) } else { None },
             network: environment.network.clone(),
         };
-        Ok(Self { planned, function, input })
+        Ok(Self { planned, function, instance, input })
     }
 
     pub fn step(&self) -> &Step {

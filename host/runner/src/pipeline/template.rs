@@ -5,8 +5,7 @@ mod loss;
 use pkgfn_planner::Reads;
 use pkgfn_sdk::proto::reference::Kind;
 use pkgfn_sdk::tree::Entry;
-use pkgfn_sdk::{Bytes, Error, Rendered, Result, Stage, Tree};
-use pkgfn_wire::Method;
+use pkgfn_sdk::{Bytes, Error, Result, Stage, Tree};
 
 use super::{Pipeline, ReadyStep, StepHost, ciphertext, notes, values};
 use crate::environment::SopsStep;
@@ -46,11 +45,7 @@ impl Pipeline<'_> {
         if sops == SopsStep::Present {
             ciphertext::check_values(values::own_values(ready.step(), &input).iter().chain(&input.values))?;
         }
-        let rendered = ready
-            .function
-            .client
-            .call::<Rendered>(Method::Template, input, ready.planned.timeout, &StepHost::new(self, ready))
-            .await?;
+        let rendered = StepHost::new(self, ready).render(input).await?;
         match (&before.yaml, &rendered.yaml) {
             (Some(_), None) => {
                 return Err(Error::new("this step makes no documents, so the previous step's would be lost")
