@@ -25,6 +25,22 @@ parse() {
 }
 exists() { [[ -x $CHECKOUT/$1 ]] && bash -n "$CHECKOUT/$1"; }
 
+# Runs a command, which must print the pattern on stdin, and must fail only if that has an error. Where a page defines
+# `meanwhile`, `kubectl get` is tried again, since a reader would wait for a controller.
+shows() {
+  local pattern printed failed deadline=$((SECONDS + 120))
+  pattern=$(cat)
+  while :; do
+    failed=0
+    printed=$(eval "$1" 2>&1 </dev/null | sed -E 's/([^ ]) +/\1 /g; s/ +$//') || failed=1
+    [[ $printed == $pattern && $failed == $(grep -cm1 '^\*\?error:' <<<"$pattern") ]] && return
+    [[ $1 == kubectl*' get '* && $(type -t meanwhile) && $SECONDS -lt $deadline ]] || break
+    meanwhile
+  done
+  printf '$ %s\n%s\n--- it failed: %s; the page shows:\n%s\n' "$1" "$printed" "$failed" "$pattern" >&2
+  return 1
+}
+
 await_server() {
   until if [[ $1 == unix:* ]]; then [[ -S ${1#unix:} ]]; else (: <>"/dev/tcp/${1/://}") 2>/dev/null; fi; do
     kill -0 $!
@@ -79,5 +95,27 @@ apiVersion: kctrl.carvel.dev/v1alpha1
 kind: PackageBuild
 metadata: {name: shop.example.com}
 spec: {template: {spec: {app: {spec: {template: [function: {ref: ytt, timeout: 1m}], deploy: [kapp: {}]}}}}}
+EOF
+}
+# As much of kapp-controller's release as pkgfn's overlay needs.
+release() {
+  cat >release.yml <<EOF
+apiVersion: v1
+kind: Namespace
+metadata: {name: kapp-controller}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: kapp-controller, namespace: kapp-controller}
+spec:
+  selector: {matchLabels: {app: kapp-controller}}
+  template:
+    metadata: {labels: {app: kapp-controller}}
+    spec:
+      serviceAccount: kapp-controller-sa
+      containers:
+      - {name: kapp-controller, image: kapp-controller, env: [], volumeMounts: []}
+      - {name: kapp-controller-sidecarexec, image: kapp-controller, env: [], volumeMounts: []}
+      volumes: [{name: template-fs, emptyDir: {}}]
 EOF
 }

@@ -1,7 +1,7 @@
 """Every program and command in the docs works. tests/e2e/docs.rs starts the servers, and then this.
 
 Each page's commands run in order, as one script, in a new folder. pages.toml has what a page takes as given, and the
-few commands that cannot run here.
+few commands that cannot run here. On a page with `output = true`, a command must also print what the page shows.
 """
 
 import os
@@ -28,6 +28,9 @@ PAGES = {name: file.read_text() for file in sorted(FILES) if "/." not in (name :
 FENCE = re.compile(r"^ *(```+|~~~+) *(\S*).*\n((?s:.*?))^ *\1$", re.MULTILINE)
 #: A block with no language is output or a drawing, apart from lines that start like this.
 SYNOPSIS = re.compile(r"^(?:pkgfn|kubectl|cargo) .*?(?= {3}|$)", re.MULTILINE)
+LINK = re.compile(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)")
+#: A command in a `console` block, and the output below it.
+TYPED = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 #: Where a block in these languages must be found, so that it is compiled and run.
 PROGRAMS = {
     "rust": ["sdk/rust/examples/*.rs", "host/authoring/templates/rust/*.rs", "tests/released/programs/rust/*.rs"],
@@ -40,13 +43,21 @@ def blocks(text, *languages):
     return [(language, body) for language, body in found if not languages or language in languages]
 
 
-def commands(text):
+def pattern(shown):
+    """The shell's pattern for output. `…` is any text, and the width of a table's columns does not count."""
+    shown = re.sub(r"(?<=\S) +", " ", shown.strip("\n"))
+    return "*".join(re.sub(r"[][\\*?()]", r"\\\g<0>", part) for part in re.split(r"\n?…\n?", shown))
+
+
+def commands(text, with_output=False):
     """A page's commands, as a script with no continued lines."""
     script = ""
     for language, body in blocks(text, "sh", "console", ""):
         body = body.replace("\\\n", "")
         if language == "console":
-            body = "".join(line[2:] for line in body.splitlines(keepends=True) if line.startswith("$ "))
+            held = "shows {0} <<'OUTPUT'\n{1}\nOUTPUT\n" if with_output else "{2}\n"
+            typed = TYPED.findall(body)
+            body = "".join(held.format(shlex.quote(line), pattern(shown), line) for line, shown in typed)
         script += body if language else "".join(f"parse {line}\n" for line in SYNOPSIS.findall(body))
     return script
 
@@ -75,7 +86,7 @@ def run(script, folder):
             if shell.poll() is None:
                 os.killpg(shell.pid, signal.SIGTERM)
         log.seek(0)
-        assert status == 0, log.read()[-2000:]
+        assert status == 0, log.read()[-4000:]
 
 
 @pytest.fixture
@@ -88,7 +99,11 @@ def folder():
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if commands(text)])
 def test_the_commands_run(page, folder):
     settings, text = SETTINGS["pages"].get(page, {}), PAGES[page]
-    script = commands(text[text.index(settings.get("from", "")) :])
+    if settings.get("needs-kapp-controller") and "KAPP_CONTROLLER" not in os.environ:
+        lines = re.findall(r"^(?:pkgfn|kubectl) [^|\n]*", commands(text), re.MULTILINE)
+        run("".join(f"parse {line}\n" for line in lines), folder)
+        return
+    script = commands(text[text.index(settings.get("from", "")) :], settings.get("output", False))
     for rule in SETTINGS["not-run"]:
         script = start_of(rule).sub(rf"\1{rule['check']} ", script)
     for old, new in (settings.get("replace", {}) | SETTINGS["replace"]).items():
@@ -140,3 +155,37 @@ def test_the_settings_have_nothing_stale():
         assert rule["why"] and any(map(start_of(rule).search, scripts.values())), rule
     for page, settings in SETTINGS["pages"].items():
         assert scripts[page] and all(old in scripts[page] for old in settings.get("replace", {})), page
+
+
+def test_every_link_leads_somewhere():
+    def anchors(text):
+        headings = re.findall(r"^#+ (.*)", FENCE.sub("", text), re.MULTILINE)
+        slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        return {"", *slugs, *re.findall(r'<a id="(.*?)"', text)}
+
+    def is_there(page, path, anchor):
+        file = (ROOT / page).parent / path if path else ROOT / page
+        return file.exists() and (file.suffix != ".md" or anchor in anchors(file.read_text()))
+
+    links = [(page, *link) for page, text in PAGES.items() for link in LINK.findall(FENCE.sub("", text))]
+    assert links and [link for link in links if not is_there(*link)] == []
+
+
+def test_the_index_has_every_page():
+    listed = {f"docs/{path}" for path, _ in LINK.findall(PAGES["docs/README.md"])} | {"docs/README.md"}
+    assert [page for page in PAGES if re.match("docs/(?!reference/)", page) and page not in listed] == []
+
+
+def test_the_messages_for_troubleshooting_are_in_the_source():
+    files = [file for part in ("functions", "host", "sdk") for file in (ROOT / part).rglob("src/**/*.rs")]
+    files = [file for file in files if "tests" not in (file.stem, file.parent.name)]
+    code = "".join(file.read_text().split("#[cfg(test)]\nmod tests {")[0] for file in files)
+    code = re.sub(r"\\\n *|^ *//.*", "", code, flags=re.MULTILINE)
+    source = code + re.sub(r"\s+", " ", "".join(file.read_text() for file in ROOT.glob("packages/*/*.yml")))
+    rows = re.findall(r"^\| (?!Message )(.*?) \|", PAGES["docs/troubleshooting.md"], re.MULTILINE)
+    assert rows
+    for row in rows:
+        messages = [message.strip() for _, message in re.findall(r"(``|`)(.+?)\1", row)]
+        assert messages, row
+        for message in messages:
+            assert re.search(".*".join(map(re.escape, message.split("…"))), source), message

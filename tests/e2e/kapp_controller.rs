@@ -6,6 +6,7 @@ mod modes;
 mod outages;
 mod pod;
 mod shadow;
+mod walk_through;
 
 use std::env;
 use std::process::Command;

@@ -53,7 +53,7 @@ fn from_an_empty_folder_to_a_rendered_package() {
     let (folder, source) = (Folder::new(), Folder::with_files(&[("main.go", KRM_FUNCTION)]));
     let install = "go install sigs.k8s.io/kustomize/kyaml/fn/framework/example@v0.13.10";
     let build = format!("go build -o example '{}'", source.join("main.go").display());
-    let script = blocks(page, "sh").collect::<String>().replace(install, &build);
+    let script = format!("exec 2>&1\n{}", blocks(page, "sh").collect::<String>().replace(install, &build));
 
     let mut shell = Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &script]).current_dir(folder.path());
@@ -64,6 +64,8 @@ fn from_an_empty_folder_to_a_rendered_package() {
     let output = run(shell.envs([("GO111MODULE", "off"), ("GOFLAGS", ""), ("CGO_ENABLED", "0")]));
 
     assert_has(&output, &blocks(page, "yaml").chain(["kind: ServiceAccount"]).collect::<Vec<_>>());
+    let shown = blocks(page, "").flat_map(|block| block.split(['…', '\n']));
+    assert_has(&output, &shown.collect::<Vec<_>>());
     let function = fs::read_to_string(folder.join("add-labels/function.sh")).unwrap();
     assert!(function.lines().count() <= 15 && blocks(page, "text").all(|shown| function.contains(shown)));
     for name in ["add-labels", "go-labels", "annotate"] {
