@@ -32,7 +32,7 @@ shows() {
   pattern=$(cat)
   while :; do
     failed=0
-    printed=$(eval "$1" 2>&1 </dev/null | sed -E 's/([^ ]) +/\1 /g; s/ +$//') || failed=1
+    printed=$(trap - ERR; eval "$1" 2>&1 </dev/null | sed -E 's/([^ ]) +/\1 /g; s/ +$//') || failed=1
     [[ $printed == $pattern && $failed == $(grep -cm1 '^\*\?error:' <<<"$pattern") ]] && return
     [[ $1 == kubectl*' get '* && $(type -t meanwhile) && $SECONDS -lt $deadline ]] || break
     meanwhile
