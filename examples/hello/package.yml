@@ -5,6 +5,14 @@ metadata:
 spec:
   refName: hello.example.com
   version: 1.0.0
+  # Describes the values to those who install the package.
+  valuesSchema:
+    openAPIv3:
+      type: object
+      additionalProperties: false
+      properties:
+        greeting: {type: string, default: Hello, description: The first word of the page.}
+        replicas: {type: integer, default: 1, minimum: 1, description: How many Pods serve it.}
   template:
     spec:
       fetch:

@@ -9,6 +9,7 @@
 mod chart;
 mod dependencies;
 mod inputs;
+mod integers;
 mod lookup;
 mod output;
 mod program;
@@ -133,6 +134,7 @@ impl Render for Helm {
         for file in &values {
             arguments.push(format!("--values={}", sandbox.add_values(file, "yaml")?));
         }
+        arguments.extend(integers::flags(&values));
         // After `--` nothing is a flag, and with `./` the chart is not taken for a repository or a URL.
         arguments.extend(["--".into(), name.into(), format!("./{path}")]);
         let name = program::find(&sandbox, options.helm_version.or(self.version)).await?;

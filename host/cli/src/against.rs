@@ -24,6 +24,7 @@ pub async fn compare(
     let new = Inputs::load(arguments, purpose).await?;
 
     let (mut manifests, mut old_arguments) = (read_manifests(&arguments.files)?, arguments.clone());
+    (old_arguments.set, old_arguments.set_string) = Default::default();
     let (files, values) = sort(against).context("--against")?;
     if !files.is_empty() {
         let others = read_manifests(&files).context("--against")?;

@@ -8,8 +8,10 @@ use pkgfn_connect::Security;
 use pkgfn_runner::LocalDirectory;
 use pkgfn_wire::TlsDir;
 
+use crate::set::{Assignments, SetParser};
+
 /// What to run, and with which functions.
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct PackageArguments {
     /// A file or folder of Apps, Packages, PackageInstalls, PackageFunctions, Secrets and ConfigMaps; `-` is stdin
     #[arg(short, long = "file", value_name = "FILE", required = true, num_args = 1..)]
@@ -17,6 +19,12 @@ pub struct PackageArguments {
     /// A values file for the first template step that takes values, or for the step of that name or number
     #[arg(long, value_name = "[STEP=]FILE")]
     pub values: Vec<String>,
+    /// Values as in Helm, such as `image.tag=v2,ports={80,443}`; they override those of --values
+    #[arg(long, value_name = "KEY=VALUE,..", value_parser = SetParser::Typed)]
+    pub set: Vec<Assignments>,
+    /// Like --set, but each value is a string
+    #[arg(long, value_name = "KEY=VALUE,..", value_parser = SetParser::Strings)]
+    pub set_string: Vec<Assignments>,
     /// Use this folder in place of the fetch stage
     #[arg(long, value_name = "DIR")]
     pub from_dir: Option<PathBuf>,
@@ -50,8 +58,15 @@ pub struct PackageArguments {
     pub kapp_controller_version: Option<String>,
 }
 
+impl PackageArguments {
+    /// Each --set and then each --set-string, which is Helm's order.
+    pub fn assignments(&self) -> impl Iterator<Item = &Assignments> {
+        self.set.iter().chain(&self.set_string)
+    }
+}
+
 /// Function servers that run already.
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct ServerArguments {
     /// For steps whose `ref` or `image` is NAME: `./PROGRAM`, `krm:./PROGRAM`, `start:./SERVER`, `unix:PATH` or `HOST:PORT`
     #[arg(long = "function", value_name = "NAME=ENDPOINT", value_parser = pair, help_heading = "Functions")]

@@ -21,6 +21,10 @@ pub struct Arguments {
 pub enum Command {
     /// Fetch and template a package, and print the result; needs no cluster
     Render(RenderArguments),
+    /// Print a package's values with their defaults and descriptions, or check some against its valuesSchema
+    Values(crate::values::ValuesArguments),
+    /// Run a package's test cases; needs no cluster
+    Test(crate::package_test::PackageTestArguments),
     /// Show what a deploy would change, or how two versions or sets of values differ
     Diff(cluster_commands::DiffArguments),
     /// Fetch, template and deploy a package
@@ -78,6 +82,8 @@ pub enum FunctionCommand {
 pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::Render(arguments) => render::render(&arguments).await,
+        Command::Values(arguments) => crate::values::values(&arguments).await,
+        Command::Test(arguments) => crate::package_test::test(&arguments).await,
         Command::Diff(arguments) => cluster_commands::diff(&arguments).await,
         Command::Deploy(arguments) => cluster_commands::deploy(&arguments).await,
         Command::Delete(arguments) => cluster_commands::delete(&arguments).await,

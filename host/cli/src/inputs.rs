@@ -8,16 +8,16 @@ use std::{fs, io};
 use kube::config::Kubeconfig;
 use parking_lot::Mutex;
 use pkgfn_kube::{Pool, Trust};
-use pkgfn_planner::{App, Declared, Identity, Manifests, Selected, Stages, Step};
+use pkgfn_planner::{App, Declared, Identity, Manifests, Plan, Selected, Stages, Step};
 use pkgfn_runner::cluster::Cluster;
-use pkgfn_runner::{Environment, Functions, LocalDirectory, Pipeline};
+use pkgfn_runner::{Environment, Functions, LocalDirectory, Pipeline, Progress};
 use pkgfn_sdk::proto::ClusterFacts;
-use pkgfn_sdk::{ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
+use pkgfn_sdk::{Bytes, ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
 use walkdir::WalkDir;
 
 use crate::arguments::PackageArguments;
 use crate::terminal::Terminal;
-use crate::{builtins, last_version};
+use crate::{builtins, given, last_version, set};
 
 /// The Apps that a command names.
 pub struct Inputs<'a> {
@@ -119,13 +119,9 @@ impl<'a> Inputs<'a> {
         terminal: &'p Terminal,
     ) -> Result<Pipeline<'p>> {
         let Loaded { app, package, environment } = loaded;
-        let functions = Functions::find(&app.steps, stages, &self.directory).await;
-        let mut plan = pkgfn_planner::plan(app, stages, &functions.descriptions())?;
+        let (mut plan, functions) = self.plan(app, stages).await?;
         let renders = stages.run.contains(&Stage::Template);
-        let added = self.arguments.values.iter().filter(|_| renders).try_for_each(|argument| {
-            let (step, file) = values(app, argument)?;
-            plan.add_values(step, file)
-        });
+        let added = if renders { add_values(&mut plan, self.arguments) } else { Ok(()) };
         // What is wrong with the steps comes before what is wrong with the values for them.
         let pipeline = Pipeline::new(plan, &functions, environment, terminal).await?;
         added?;
@@ -134,6 +130,20 @@ impl<'a> Inputs<'a> {
             last_version::check(app, package, environment).await?;
         }
         Ok(pipeline)
+    }
+
+    /// Plans one App, without the command line's values.
+    pub async fn plan(&self, app: &App, stages: &Stages) -> Result<(Plan, Functions)> {
+        let functions = Functions::find(&app.steps, stages, &self.directory).await;
+        Ok((pkgfn_planner::plan(app, stages, &functions.descriptions())?, functions))
+    }
+
+    /// Runs the whole fetch stage by itself. Also returns the Secrets that it has seen, for the steps after it.
+    pub async fn fetch_alone(&self, loaded: &Loaded, progress: &dyn Progress) -> Result<(Tree, Vec<Bytes>)> {
+        let stages = Stages::run(if self.arguments.from_dir.is_none() { &[Stage::Fetch] } else { &[] });
+        let (plan, functions) = self.plan(&loaded.app, &stages).await?;
+        let pipeline = Pipeline::new(plan, &functions, &loaded.environment, progress).await?;
+        Ok((self.fetch(&pipeline, None).await?, pipeline.secrets()))
     }
 
     /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
@@ -219,6 +229,10 @@ fn select<'m>(mut apps: Vec<Declared<'m>>, arguments: &PackageArguments) -> Resu
         let error = Error::new(format!("--values and --from-dir are for one app, and the files have {}", apps.len()));
         return Err(error.help("choose one with --app NAME"));
     }
+    if apps.len() > 1 && arguments.assignments().next().is_some() {
+        let error = Error::new(format!("--set is for one app, and the files have {}", apps.len()));
+        return Err(error.help("choose one with --app NAME"));
+    }
     Ok(apps)
 }
 
@@ -235,6 +249,17 @@ pub fn kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<(Cluster
     });
     let config = config.map_err(|error| error.help("name a kubeconfig with --kubeconfig or $KUBECONFIG"))?;
     pkgfn_kube::flatten(&config, context)
+}
+
+/// Gives the steps each --values, and then what --set makes.
+pub fn add_values(plan: &mut Plan, arguments: &PackageArguments) -> Result<()> {
+    for argument in &arguments.values {
+        let (step, file) = values(&plan.app, argument)?;
+        given::add(plan, step, file)?;
+    }
+    let earlier = given::first_step(plan).into_iter().flat_map(given::files);
+    let file = set::file(arguments.assignments(), &given::merge_files(earlier))?;
+    file.map_or(Ok(()), |file| plan.add_values(None, file))
 }
 
 /// Reads `FILE` or `STEP=FILE`. A file whose own name has a `=` is taken as a file.

@@ -82,7 +82,8 @@ async fn run(inputs: &Inputs<'_>, pipeline: &Pipeline<'_>, (stage, last): Stop) 
     pipeline.template(Rendering { tree: inputs.fetch(pipeline, None).await?, yaml: None }, last).await
 }
 
-fn documents(pipeline: &Pipeline<'_>, rendering: Rendering) -> Result<Bytes> {
+/// What the last step has made.
+pub fn documents(pipeline: &Pipeline<'_>, rendering: Rendering) -> Result<Bytes> {
     rendering.yaml.ok_or_else(|| {
         let error = Error::new("the last step makes no documents").help("add a step such as `ytt: {}` after it");
         pipeline.app().stage(Stage::Template).last().into_iter().fold(error, Error::context)
@@ -98,7 +99,7 @@ fn find_stop(app: &App, address: &str) -> Result<Stop> {
 }
 
 /// The objects in a file, which may be what `kubectl get -o yaml` printed.
-fn observed(path: &Path) -> Result<Vec<serde_json::Value>> {
+pub fn observed(path: &Path) -> Result<Vec<serde_json::Value>> {
     let documents = Documents::parse(&path.display().to_string(), &inputs::read(path)?)?;
     Ok(documents.into_iter().flat_map(Document::into_items).map(|object| object.0).collect())
 }

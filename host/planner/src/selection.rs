@@ -5,7 +5,7 @@ use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::{Error, Result};
 use semver::Version;
 
-use crate::origin::Read;
+use crate::origin::{Origin, Read};
 use crate::schema::{InstallSpec, PackageSpec, given};
 
 const DOWNGRADABLE: &str = "packaging.carvel.dev/downgradable";
@@ -21,6 +21,8 @@ pub struct Selected {
     pub unchecked: Vec<String>,
     /// Whether a PackageInstall chose it.
     pub is_installed: bool,
+    /// Its `valuesSchema.openAPIv3`, which may be null. It documents the values, and no render uses it.
+    pub values_schema: Origin,
     may_downgrade: bool,
 }
 
@@ -126,7 +128,8 @@ fn check(package: &Package, cluster: &ClusterFacts, has: &dyn Fn(&str) -> bool) 
             return Ok(Err(package.origin.join("/spec").place(error)));
         }
     }
-    Ok(Ok(Selected { version: version.clone(), unchecked, is_installed: false, may_downgrade: false }))
+    let values_schema = package.origin.join("/spec/valuesSchema/openAPIv3");
+    Ok(Ok(Selected { version: version.clone(), unchecked, is_installed: false, values_schema, may_downgrade: false }))
 }
 
 /// Reads `v1.34` or `1.34.3-eks+7`. A vendor's suffix would make a version count as a pre-release.

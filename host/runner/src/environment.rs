@@ -99,7 +99,8 @@ impl Environment {
         Ok(())
     }
 
-    pub(crate) async fn reference(&self, kind: Kind, namespace: &str, name: &str) -> Result<Reference> {
+    /// A Secret or a ConfigMap: one that is at hand, or else the cluster's.
+    pub async fn reference(&self, kind: Kind, namespace: &str, name: &str) -> Result<Reference> {
         if let Some(reference) = self.references.get(kind, namespace, name) {
             return Ok(reference.clone());
         }

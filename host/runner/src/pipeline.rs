@@ -85,6 +85,11 @@ impl<'a> Pipeline<'a> {
         self.secrets.data()
     }
 
+    /// The same, less the Secrets that the steps have rendered.
+    pub fn given_secrets(&self) -> Vec<Bytes> {
+        self.secrets.given()
+    }
+
     /// Clears a comparison of renders of the Secrets that reached any of their pipelines, or that are among their
     /// documents.
     pub fn hide_in_changes(renders: &[(&Pipeline<'_>, &Bytes)], changes: Result<Vec<Change>>) -> Result<Vec<Change>> {

@@ -34,6 +34,11 @@ impl Source {
         Self::new(name, data, Content::Manifests)
     }
 
+    /// A file of values, which may be a key of a Secret, unless it is no text.
+    pub fn of_values(name: &str, data: &[u8], is_secret: bool) -> Option<Self> {
+        Self::new(name, data, if is_secret { Content::Secret } else { Content::Values })
+    }
+
     pub(crate) fn new(name: &str, data: &[u8], content: Content) -> Option<Self> {
         let text = pkgfn_yaml::decode(data).ok()?.replace("\r\n", "\n").replace('\r', "\n");
         Some(Self { name: name.into(), text, content })

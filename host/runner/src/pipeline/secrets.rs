@@ -65,9 +65,14 @@ impl Secrets {
 
     /// The data of the Secrets that have been noted.
     pub fn data(&self) -> Vec<Bytes> {
+        let given = self.given();
+        given.into_iter().chain(self.0.lock().rendered()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The same, less those among the steps' documents.
+    pub fn given(&self) -> Vec<Bytes> {
         let seen = self.0.lock();
-        let noted = seen.data.iter().filter(|(_, level)| **level == Level::Secret).map(|(data, _)| data.clone());
-        noted.chain(seen.rendered()).collect::<BTreeSet<_>>().into_iter().collect()
+        seen.data.iter().filter(|(_, level)| **level == Level::Secret).map(|(data, _)| data.clone()).collect()
     }
 
     /// Notes all that a step is about to get.

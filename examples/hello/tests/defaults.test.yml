@@ -1,0 +1,3 @@
+# With no values, the output is that of defaults.snapshot.yml.
+expect:
+  snapshot: true

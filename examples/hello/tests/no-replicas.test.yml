@@ -1,0 +1,4 @@
+values:
+  replicas: 0
+expect:
+  error: "`replicas` must be"
