@@ -208,3 +208,14 @@ fn no_secret_from_outside_a_cases_folder_reaches_a_snapshot() {
     folder.write("private/values.yml", "team: nobody\n");
     assert_has(&failed(&folder, &[]), &["there is no team <redacted>"]);
 }
+
+#[test]
+fn a_difference_that_cannot_be_seen_is_spelt_out() {
+    let folder = shop(Value::Null, &[("tests/a.test.yml", "values: {team: caf\u{e9}}\nexpect: {snapshot: true}")]);
+    passed(&folder, &["--update"]);
+    let saved = fs::read_to_string(folder.join("tests/a.snapshot.yml")).unwrap();
+    folder.write("tests/a.snapshot.yml", saved.replace('\u{e9}', "e\u{301}"));
+    assert_has(&failed(&folder, &[]), &["-   team: cafe<U+0301>", "a combining mark"]);
+    folder.write("tests/a.snapshot.yml", format!("```yaml\n{saved}```\n"));
+    assert_has(&failed(&folder, &[]), &["Markdown code fence"]);
+}

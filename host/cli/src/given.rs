@@ -2,7 +2,7 @@
 
 use pkgfn_inputs::values_in_reference;
 use pkgfn_planner::{Plan, PlannedStep, Values};
-use pkgfn_runner::{Environment, Progress, Source};
+use pkgfn_runner::{Environment, Progress, Source, is_odd_space};
 use pkgfn_sdk::proto::reference::Kind;
 use pkgfn_sdk::{Error, Result, Stage, ValuesFile, capability};
 use pkgfn_wire::yaml_error;
@@ -52,7 +52,45 @@ pub fn first_step(plan: &Plan) -> Option<&PlannedStep> {
 
 /// Gives a file to a step, unless it sets nothing. So a file of comments suits any package, and cue gets no `null`.
 pub fn add(plan: &mut Plan, step: Option<usize>, file: ValuesFile) -> Result<()> {
-    if parse_all(&file.data).is_ok_and(|documents| documents.is_empty()) { Ok(()) } else { plan.add_values(step, file) }
+    match parse_all(&file.data) {
+        Ok(documents) if documents.is_empty() => return Ok(()),
+        Ok(documents) => check_paste(&file, &documents)?,
+        // It is the step that knows the formats, and reports this.
+        Err(_) => {}
+    }
+    plan.add_values(step, file)
+}
+
+/// Refuses a no-break space that stands for one of YAML's own. It often parses, as another key or as a string.
+fn check_paste(file: &ValuesFile, documents: &[Value]) -> Result<()> {
+    fn has_text(value: &Value, is_it: &dyn Fn(&str) -> bool) -> bool {
+        match value {
+            Value::Object(fields) => fields.iter().any(|(key, field)| is_it(key) || has_text(field, is_it)),
+            Value::Array(items) => items.iter().any(|item| has_text(item, is_it)),
+            // A line of a `|` text is meant as it is.
+            Value::String(text) => !text.contains('\n') && is_it(text),
+            _ => false,
+        }
+    }
+    let text = pkgfn_yaml::decode(&file.data).unwrap_or_default();
+    for (number, line) in (1..).zip(text.lines()) {
+        let line = line.trim_start_matches(' ').trim_start_matches("- ");
+        let Some((at, space)) = line.char_indices().find(|(_, letter)| is_odd_space(*letter)) else { continue };
+        let (before, start) = (&line[..at], &line[..at + space.len_utf8()]);
+        let is_structure = ["", "-"].contains(&before) || before.ends_with(':') && !before.contains(' ');
+        let is_line =
+            |text: &str| text.starts_with(start) && (line.starts_with(text) || text.starts_with(line.trim_end()));
+        if is_structure && documents.iter().any(|document| has_text(document, &is_line)) {
+            let error = Error::new(format!(
+                "a no-break space (U+{:04X}) stands where YAML needs a plain one",
+                u32::from(space)
+            ));
+            return Err(error
+                .at(&file.name, number)
+                .help("type a plain space, or put the text in quotes if it is meant"));
+        }
+    }
+    Ok(())
 }
 
 /// The files that a step was given, without a PackageInstall's Secrets.

@@ -17,6 +17,7 @@ use clap::Args;
 use console::style;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
+use pkgfn_runner::is_odd_space;
 use pkgfn_sdk::{Error, Result};
 use tokio::sync::{OnceCell, Semaphore};
 use trial::{Fetched, Passed};
@@ -82,7 +83,7 @@ pub async fn test(arguments: &PackageTestArguments) -> Result<()> {
             }
             Err(error) => {
                 failed += 1;
-                (style("FAIL").red(), error.to_string())
+                (style("FAIL").red(), reveal(&error.to_string()))
             }
         };
         let detail: String = printable(&detail).lines().map(indented).collect();
@@ -101,7 +102,12 @@ fn read_cases(arguments: &PackageTestArguments) -> Result<Vec<Case>> {
     }
     let (files, others): (Vec<_>, Vec<_>) =
         inputs::files_under(path)?.into_iter().partition(|it| case::stem(it).is_some());
-    let mut errors: Vec<_> = others.iter().filter_map(|file| misnamed(file)).collect();
+    // Elsewhere, `expect` may belong to something else, such as a function's cases.
+    let is_near_cases = |other: &&PathBuf| {
+        let has_test_in_path = other.strip_prefix(path).is_ok_and(|rest| rest.to_string_lossy().contains("test"));
+        files.is_empty() || has_test_in_path || files.iter().any(|case| case.parent() == other.parent())
+    };
+    let mut errors: Vec<_> = others.iter().filter(is_near_cases).filter_map(|file| misnamed(file)).collect();
     let mut cases = Vec::new();
     for file in files.iter().filter(|file| file.to_string_lossy().contains(only)) {
         Case::read(file, &arguments.files).map_or_else(|error| errors.push(error), |case| cases.push(case));
@@ -131,6 +137,18 @@ fn misnamed(file: &Path) -> Option<Error> {
     let is_case = pkgfn_yaml::decode(&content).ok()?.lines().any(|line| line.starts_with("expect:"));
     let error = Error::new("this file has `expect`, and is not named as a case").at(file.display(), 0);
     is_case.then(|| error.help("name it NAME.test.yml, or move it out of this folder"))
+}
+
+/// Spells out the letters that make two texts differ though they look the same.
+fn reveal(text: &str) -> String {
+    let is_combining =
+        |letter| matches!(letter, '\u{300}'..='\u{36F}' | '\u{1160}'..='\u{11FF}' | '\u{3099}' | '\u{309A}');
+    let spell = |letter: char| match is_combining(letter) || is_odd_space(letter) {
+        true => format!("<U+{:04X}>", u32::from(letter)),
+        false => letter.into(),
+    };
+    let note = "\nnote: a combining mark, shown as <U+…>, looks like a composed letter, but a cluster gets other bytes";
+    text.chars().map(spell).chain(text.contains(is_combining).then(|| note.into())).collect()
 }
 
 fn indented(line: &str) -> String {

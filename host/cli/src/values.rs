@@ -91,7 +91,7 @@ fn documented(loaded: &Loaded) -> Result<String> {
         || Error::new(format!("`{}` has no valuesSchema", loaded.app.metadata.name)).help("leave out --schema-only");
     let mut sheet = Entry::default();
     sheet.describe(values_schema::of(loaded).ok_or_else(missing)?.value());
-    Ok(sheet.write("The values that the valuesSchema describes. Pass this file back with --values.", &[]))
+    Ok(sheet.write("The values that the valuesSchema describes. Pass this file back with --values."))
 }
 
 async fn listed(
@@ -102,12 +102,12 @@ async fn listed(
 ) -> Result<String> {
     let (plan, functions) = plan(inputs, loaded, &arguments.package).await?;
     let Some(planned) = choose(&plan, arguments.step.as_deref()).context("--step")? else {
-        return Ok(Entry::default().write("No template step takes values.", &[]));
+        return Ok(Entry::default().write("No template step takes values."));
     };
     let is_own = |other: &PlannedStep| other.step.number == planned.step.number;
     let is_first = given::first_step(&plan).is_some_and(is_own);
     let schema = values_schema::of(loaded).filter(|_| is_first).map(|schema| schema.value());
-    let (sheet, texts) =
+    let sheet =
         defaults::Run { inputs, loaded, plan: &plan, functions: &functions, terminal }.sheet(planned, schema).await?;
 
     let flag = if is_first { "--values".into() } else { format!("--values {}=FILE", planned.step.number) };
@@ -118,7 +118,7 @@ async fn listed(
     if sheet.is_empty() {
         heading += "\nThe package declares none for this step.";
     }
-    Ok(sheet.write(&heading, &texts))
+    Ok(sheet.write(&heading))
 }
 
 fn choose<'p>(plan: &'p Plan, address: Option<&str>) -> Result<Option<&'p PlannedStep>> {

@@ -64,10 +64,10 @@ fn a_required_value_is_listed_though_nothing_renders_without_it() {
 
 #[test]
 fn plain_data_values_keep_their_comments_types_and_odd_strings() {
-    let values = "#@data/values\n---\n#! Port to service.\ntcp: {8080: web, \"9090\": api}\nswitch: \"no\" #! A word.\n\
+    let values = "#@data/values\n---\n#! Port to service.\ntcp: {\"8080\": web}\nswitch: \"no\" #! A word.\n\
                   deep:\n  script: \"a\\n#@ b\\n\\n\"\n  odd: \"a\\u2028 b\\nc\\n\"\n  none: null\nlast: \"x\\n\\n\"\n#! End.\nempty: {}\n";
     let printed = listed(&ytt_folder(&[("values.yml", values)], Value::Null), &[]);
-    assert_has(&printed, &["# Port to service.\ntcp:\n  8080: web\n  \"9090\": api\n", "# A word.\nswitch: \"no\"\n"]);
+    assert_has(&printed, &["# Port to service.\ntcp:\n  \"8080\": web\n", "# A word.\nswitch: \"no\"\n"]);
 }
 
 #[test]
@@ -138,4 +138,28 @@ fn a_package_without_values_says_so() {
     assert_eq!(listed(&folder, &[]), "# No template step takes values.\n");
     assert_has(&failure(&mut command(&folder, "values", &["--step", "kbld"])), &["(kbld) takes no values"]);
     assert_has(&failure(&mut command(&folder, "values", &["--schema-only"])), &["has no valuesSchema"]);
+}
+
+#[test]
+fn a_cue_step_gets_the_values_schemas_defaults_commented_out() {
+    let Some(_) = program("cue") else { return };
+    let files = [("a.cue", "package a\nreplicas: int | *1\n")];
+    let schema = json!({"properties": {"replicas": {"type": "integer", "default": 2}}});
+    let folder = Folder::with_files(&[("package.yml", &package(&files, json!([{"cue": {}}]), schema))]);
+    assert_has(&listed(&folder, &[]), &["#replicas: 2\n"]);
+    assert_eq!(run(&mut command(&folder, "render", &["--set", "replicas=3"])), "replicas: 3\n");
+}
+
+#[test]
+fn a_pasted_space_that_would_change_what_values_mean_is_refused() {
+    let folder = ytt_folder(&[], Value::Null);
+    let render = |values: &str| {
+        folder.write("values.yml", values.replace('_', "\u{a0}"));
+        command(&folder, "render", &["--values", "values.yml"])
+    };
+    for values in ["db:\n  host:_a\n", "db:\n__host: a\n", "hosts:\n  -_a\n", "# Mine\nhost:_a"] {
+        assert_has(&failure(&mut render(values)), &["no-break space", "values.yml:2"]);
+    }
+    let meant = run(&mut render("a: b_c\nd:\n- 'Note:_e'\nf: |\n  Note:_g\n  _h\n"));
+    assert_eq!(documents(&meant)[0]["seen"]["f"], "Note:\u{a0}g\n\u{a0}h\n");
 }

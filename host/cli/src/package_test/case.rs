@@ -188,7 +188,7 @@ fn with_package(own: Vec<PathBuf>, given: &[PathBuf], folder: &Path) -> Result<V
 }
 
 /// The case's `values` as a file. Where it can be, that is the case's text with all else blanked, so that an error has
-/// the right line, and a key such as `8080` its type.
+/// the right line.
 fn own_values(content: &[u8], document: &Located) -> String {
     let (values, first) = (&document.value["values"], document.line_of("/values"));
     let keys = document.value.as_object().into_iter().flat_map(Map::keys);

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use pkgfn_runner::Source;
 use pkgfn_sdk::{Document, Documents, Error, Result, ResultExt};
 use pkgfn_yaml::json::{EmitOptions, emit_with};
 use similar::{ChangeTag, TextDiff};
@@ -23,8 +24,11 @@ pub fn compare(path: &Path, output: &[Document]) -> Result<()> {
         ErrorKind::NotFound => Error::new(format!("there is no snapshot {name}")).help("write it with --update"),
         _ => Error::from(error).context(format_args!("reading {name}")),
     })?;
-    let saved =
-        Documents::parse(&name, &content).map_err(|error| error.help("mend it, or write it again with --update"))?;
+    let saved = Documents::parse(&name, &content).map_err(|error| {
+        let (mut problems, source) = (error.problems().to_vec(), Source::of_values(&name, &content, false));
+        source.iter().for_each(|source| problems.iter_mut().for_each(|problem| source.blame_paste(problem)));
+        Error::from_problems(problems).help("mend it, or write it again with --update")
+    })?;
     if saved.0 == output {
         return Ok(());
     }

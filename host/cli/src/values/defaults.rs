@@ -38,13 +38,11 @@ struct Own {
     schema: Value,
     /// The files whose comments describe them.
     commented: Vec<Bytes>,
-    /// The YAML that the sheet's values were read from.
-    texts: Vec<Bytes>,
 }
 
 impl Run<'_> {
-    /// The step's values, and the YAML that they were read from. `schema` is the Package's.
-    pub async fn sheet(&self, planned: &PlannedStep, schema: Option<&Value>) -> Result<(Entry, Vec<Bytes>)> {
+    /// The step's values. `schema` is the Package's.
+    pub async fn sheet(&self, planned: &PlannedStep, schema: Option<&Value>) -> Result<Entry> {
         let mut environment = self.loaded.environment.clone();
         let (tree, secrets) = self.inputs.fetch_alone(self.loaded, self.terminal).await?;
         environment.secrets = secrets;
@@ -55,7 +53,7 @@ impl Run<'_> {
 
         let is =
             |name| self.functions.get(&planned.step).is_some_and(|it| planned.step.is_built_in(name, &it.description));
-        let Own { mut sheet, schema: own_schema, mut commented, mut texts } = match (is("ytt"), is("helm")) {
+        let Own { mut sheet, schema: own_schema, mut commented } = match (is("ytt"), is("helm")) {
             (true, _) => self.of_ytt(planned, &before, &mut environment).await?,
             (_, true) => {
                 of_chart(&before.tree, planned.options["path"].as_str().unwrap_or_default()).context(&planned.step)?
@@ -75,8 +73,7 @@ impl Run<'_> {
                     // The step gets this file in any case, and only ytt and helm let one override it.
                     let state = if is("ytt") || is("helm") { default_state(is("helm")) } else { State::Documented };
                     parse_all(&data).unwrap_or_default().iter().for_each(|values| sheet.lay(values, &state));
-                    commented.push(data.clone());
-                    texts.push(data);
+                    commented.push(data);
                 }
             }
         }
@@ -89,13 +86,12 @@ impl Run<'_> {
                 sheet.mark_file(&file.data, &file.name);
             } else {
                 documents.iter().for_each(|document| sheet.lay(&document.value, &State::Set));
-                texts.push(file.data.clone());
             }
         }
         schema.into_iter().chain([&own_schema]).for_each(|schema| sheet.describe(schema));
         commented.retain(|data| !environment.secrets.contains(data));
         commented.iter().for_each(|data| comments::describe(&mut sheet, data));
-        Ok((sheet, texts))
+        Ok(sheet)
     }
 
     /// Has ytt inspect its values and their schema, with nothing laid over them. Notes the Secrets that this takes.
@@ -121,8 +117,7 @@ impl Run<'_> {
             Ok::<_, Error>(pkgfn_wire::notes::split(&yaml).1)
         };
         let (values, schema) = (inspect("values").await?, inspect("schema").await?);
-        let mut own =
-            Own { commented: ytt_files(planned, &before.tree), texts: vec![values.clone()], ..Own::default() };
+        let mut own = Own { commented: ytt_files(planned, &before.tree), ..Own::default() };
         for document in parse_all(&values).context("the data values")?.iter().filter(|it| it.is_object()) {
             own.sheet.lay(document, &State::Set);
         }

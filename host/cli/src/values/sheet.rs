@@ -4,8 +4,6 @@
 //! step has. All else is commented out.
 
 use pkgfn_redact::{HIDDEN, Redactor};
-use pkgfn_sdk::Bytes;
-use pkgfn_yaml::Scalar;
 use pkgfn_yaml::json::{emit, items, parse_all};
 use serde_json::{Map, Value, json};
 
@@ -138,10 +136,9 @@ impl Entry {
         }
     }
 
-    /// The whole file. `texts` are the YAML that the values were read from.
-    pub fn write(&self, heading: &str, texts: &[Bytes]) -> String {
-        let texts = texts.iter().filter_map(|data| Some(pkgfn_yaml::decode(data).ok()?.into_owned())).collect();
-        let mut writer = Writer { out: String::new(), texts, is_example: false };
+    /// The whole file.
+    pub fn write(&self, heading: &str) -> String {
+        let mut writer = Writer { out: String::new(), is_example: false };
         writer.comment(heading, 0);
         writer.out.push('\n');
         writer.fields(self, 0);
@@ -159,7 +156,6 @@ impl Entry {
 
 struct Writer {
     out: String,
-    texts: Vec<String>,
     /// All of the text will be a comment.
     is_example: bool,
 }
@@ -184,7 +180,7 @@ impl Writer {
         }
         self.comment(&rules.join(" "), depth);
         if let Some(item) = entry.item.as_ref().filter(|item| !item.is_empty()) {
-            let mut example = Self { out: "Each item has:\n".into(), texts: Vec::new(), is_example: true };
+            let mut example = Self { out: "Each item has:\n".into(), is_example: true };
             example.fields(item, 1);
             self.comment(&example.out, depth);
         }
@@ -193,7 +189,7 @@ impl Writer {
             State::Set(value) | State::Documented(value) => Some(value),
             State::Unset | State::SetBy(_) => None,
         };
-        let yaml = self.yaml(key, value, depth);
+        let yaml = yaml(key, value, depth);
         if entry.is_set() || self.is_example {
             self.out.push_str(&yaml);
         } else {
@@ -208,35 +204,6 @@ impl Writer {
         }
     }
 
-    /// A key with its value, if any. The emitter does the indenting, since only it knows where a string's lines end.
-    fn yaml(&self, key: &str, value: Option<&Value>, depth: usize) -> String {
-        let own = Value::Object(Map::from_iter([(key.to_owned(), value.cloned().unwrap_or_default())]));
-        let nested = emit(&(0..depth).fold(own, |inner, _| json!({"a": inner})));
-        let lines = nested.split_inclusive('\n').skip(depth).filter(|line| *line != "...\n");
-        let yaml: String = lines.map(|line| self.unquote_key(line)).collect();
-        match yaml.strip_suffix(" null\n").filter(|_| value.is_none()) {
-            Some(bare) => format!("{bare}\n"),
-            None => yaml,
-        }
-    }
-
-    /// JSON has made a string of a key such as `8080`, which for ytt would be another key.
-    fn unquote_key(&self, line: &str) -> String {
-        let quoted = line.trim_start_matches([' ', '-']).strip_prefix('"').and_then(|rest| rest.split_once("\":"));
-        let is_written = |form: String| self.texts.iter().any(|text| text.contains(&form));
-        match quoted {
-            Some((key, _))
-                if matches!(Scalar::plain(key.into()), Scalar::Int(_) | Scalar::Bool(_) | Scalar::Float(_))
-                    && is_written(format!("{key}:"))
-                    && !is_written(format!("\"{key}\":"))
-                    && !is_written(format!("'{key}':")) =>
-            {
-                line.replacen('"', "", 2)
-            }
-            _ => line.into(),
-        }
-    }
-
     fn comment(&mut self, text: &str, depth: usize) {
         let text = text.replace("\r\n", "\n");
         for line in text.trim_matches('\n').trim_end().split_terminator(LINE_ENDS) {
@@ -244,5 +211,16 @@ impl Writer {
             self.out.push_str(format!("{}# {line}", "  ".repeat(depth)).trim_end());
             self.out.push('\n');
         }
+    }
+}
+
+/// A key with its value, if any. The emitter does the indenting, since only it knows where a string's lines end.
+fn yaml(key: &str, value: Option<&Value>, depth: usize) -> String {
+    let own = Value::Object(Map::from_iter([(key.to_owned(), value.cloned().unwrap_or_default())]));
+    let nested = emit(&(0..depth).fold(own, |inner, _| json!({"a": inner})));
+    let yaml: String = nested.split_inclusive('\n').skip(depth).filter(|line| *line != "...\n").collect();
+    match yaml.strip_suffix(" null\n").filter(|_| value.is_none()) {
+        Some(bare) => format!("{bare}\n"),
+        None => yaml,
     }
 }
