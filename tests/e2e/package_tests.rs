@@ -188,7 +188,7 @@ fn no_secret_from_outside_a_cases_folder_reaches_a_snapshot() {
     let folder = shop(
         Value::Null,
         &[
-            ("private/install.yml", &install("password: hunter2\nteam: tigers\n")),
+            ("private/install.yml", &install("password: hunter2\nteam: tigers\nreplicas: 77\n")),
             ("private/values.yml", "password: hunter3\nreplicas: 4\n"),
             ("tests/install.yml", &install("team: lions\n")),
             ("tests/secret.test.yml", "files: [../private/install.yml]\nexpect: {snapshot: true}"),
@@ -200,7 +200,7 @@ fn no_secret_from_outside_a_cases_folder_reaches_a_snapshot() {
     passed(&folder, &[]);
     let [secret, file, own] = ["secret", "file", "own"]
         .map(|name| fs::read_to_string(folder.join(format!("tests/{name}.snapshot.yml"))).unwrap());
-    assert_has(&secret, &["team: <redacted>", "db://me:<redacted>@db", "password: <redacted>"]);
+    assert_has(&secret, &["replicas: <redacted>", "team: <redacted>", "db://me:<redacted>@db", "password: <redacted>"]);
     assert_has(&file, &["replicas: 4", "db://me:<redacted>@db", "password: <redacted>"]);
     assert_has(&own, &["team: lions", "password: <redacted>"]);
     assert!(!format!("{secret}{file}").contains("hunter"));

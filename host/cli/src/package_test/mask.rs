@@ -37,7 +37,7 @@ impl Mask {
             Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
             Value::String(text) if has_secret_manifest(text) => HIDDEN.into(),
             Value::String(text) => self.string(text).into(),
-            Value::Number(number) if self.text(&number.to_string()).contains(HIDDEN) => HIDDEN.into(),
+            Value::Number(number) if self.string(&number.to_string()).contains(HIDDEN) => HIDDEN.into(),
             other => other.clone(),
         }
     }
