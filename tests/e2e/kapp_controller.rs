@@ -5,6 +5,7 @@ mod check;
 mod modes;
 mod outages;
 mod pod;
+mod reuse;
 mod shadow;
 mod walk_through;
 
