@@ -15,7 +15,7 @@ use super::digest::Digest;
 const MOST_BYTES: u64 = 16 << 20;
 /// About what a line, a query or a path takes beside its text.
 const ITEM_BYTES: usize = 128;
-/// The lowest level with codes that fit the text, which halves YAML again.
+/// A low one, since every step that has changed waits for it.
 const LEVEL: Compression = Compression::new(2);
 
 pub struct Kept {
@@ -49,7 +49,7 @@ impl Kept {
     }
 }
 
-/// The documents and then each file, compressed as one. Rendered YAML shrinks to about a seventh.
+/// The documents and then each file, compressed as one. Rendered YAML shrinks to about an eighth.
 pub struct Packed {
     deflated: Box<[u8]>,
     length: usize,
