@@ -17,6 +17,14 @@ seccompProfile:
 
 #@overlay/match by=overlay.subset({"kind": "Deployment", "metadata": {"name": "kapp-controller"}})
 ---
+metadata:
+  #! kapp then keeps the order of an upgrade: the controller, the host, and the functions last.
+  #@overlay/match missing_ok=True
+  annotations:
+    #@overlay/match missing_ok=True
+    kapp.k14s.io/change-group.pkgfn: pkgfn.carvel.dev/host
+    #@overlay/match missing_ok=True
+    kapp.k14s.io/change-rule.pkgfn: upsert after upserting pkgfn.carvel.dev/controller
 spec:
   template:
     spec:

@@ -23,6 +23,8 @@ apiVersion: data.packaging.carvel.dev/v1alpha2
 kind: PackageFunction
 metadata:
   name: #@ name
+  annotations:
+    kapp.k14s.io/change-rule: upsert after upserting pkgfn.carvel.dev/host
 spec:
   function: #@ image(name)
   metricsPort: 9464

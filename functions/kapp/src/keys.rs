@@ -1,5 +1,7 @@
 //! The labels and annotations that kapp defines, and those of pkgfn.
 
+pub use pkgfn_explain::KAPP_WOULD_HARM;
+
 macro_rules! keys {
     ($($name:ident = $key:literal;)*) => { $(pub const $name: &str = concat!("kapp.k14s.io/", $key);)* };
 }
@@ -80,8 +82,6 @@ pub const ADOPTED: &str = "pkgfn.carvel.dev/adopted";
 pub const KUBECTL_ORIGINAL: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a token Secret: the name of its ServiceAccount.
 pub const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
-/// On the record: what kapp would harm if it took the app back.
-pub const KAPP_WOULD_HARM: &str = "pkgfn.carvel.dev/kapp-would-harm";
 /// On a `Config`, and from there on the record: the notes of steps before the applier.
 pub const STEP_NOTES: &str = "pkgfn.carvel.dev/step-notes";
 /// On a `Config`: a step before the applier has taken out rendered resources.

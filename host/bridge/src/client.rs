@@ -68,8 +68,13 @@ impl<'a> Host<'a> {
 
     fn absent_for(&self) -> Duration {
         let Some(file) = &self.absence else { return Duration::ZERO };
+        let made = |path: &Path| fs::metadata(path).and_then(|it| it.modified()).ok();
+        // Each host makes its socket anew, so an older file is of an outage that has ended.
+        if made(file).is_some_and(|since| Some(since) < made(self.socket)) {
+            drop(fs::remove_file(file));
+        }
         drop(fs::File::create_new(file));
-        fs::metadata(file).and_then(|it| it.modified()).ok().and_then(|since| since.elapsed().ok()).unwrap_or_default()
+        made(file).and_then(|since| since.elapsed().ok()).unwrap_or_default()
     }
 }
 

@@ -38,12 +38,16 @@ const MAX_READS: usize = 16;
 const READ_TIME: Duration = Duration::from_secs(10);
 /// How often reads and writes that have failed are looked at.
 const RETRY_TICK: Duration = Duration::from_secs(2);
+/// How long after the host's start commands wait for the cluster's default. The controller writes that, and one command
+/// installs both, so its Pod may still be starting.
+const DEFAULT_MILLISECONDS: i64 = 5 * 60 * 1000;
 
 /// The mode of each App and PackageRepository.
 pub struct Modes {
     pub cluster: Arc<ManagementCluster>,
     pub host_socket: PathBuf,
     default: DefaultMode,
+    default_due: i64,
     state: Mutex<State>,
     reads: Semaphore,
     published: watch::Sender<Published>,
@@ -58,6 +62,8 @@ struct State {
     table: Table,
     default: Option<String>,
     has_read_default: bool,
+    /// In a new Pod, until its first table: the namespaces and names of the Apps that the last Pod had in `pkgfn`.
+    left_in_pkgfn: HashSet<(String, String)>,
 }
 
 impl Modes {
@@ -77,6 +83,7 @@ impl Modes {
             cluster,
             host_socket: host_socket.into(),
             default,
+            default_due: jiff::Timestamp::now().as_millisecond() + DEFAULT_MILLISECONDS,
             state,
             reads,
             published: Default::default(),
@@ -94,7 +101,19 @@ impl Modes {
         });
         let namespace = self.default.namespace().unwrap_or(&self.cluster.namespace);
         let publish = publish::follow(&self.cluster, namespace, self.published.subscribe());
-        tokio::join!(self.cluster.watch_for_modes(), default, publish, self.follow_changes());
+        let changes = async {
+            self.recall(namespace).await;
+            self.follow_changes().await;
+        };
+        tokio::join!(self.cluster.watch_for_modes(), default, publish, changes);
+    }
+
+    /// The table goes with its Pod, but an App must not leave `pkgfn` unread for that.
+    async fn recall(&self, namespace: &str) {
+        if self.state.lock().tracked.is_empty() {
+            let apps = publish::in_pkgfn(&self.cluster, namespace).await.into_iter().filter(|it| it.kind == "App");
+            self.state.lock().left_in_pkgfn = apps.map(|it| (it.namespace, it.name)).collect();
+        }
     }
 
     async fn follow_changes(&self) {
@@ -146,10 +165,13 @@ impl Modes {
         let cluster = &self.cluster;
         let (apps, repositories) = (cluster.apps.all()?, cluster.repositories.all()?);
         let (installs, namespaces) = (cluster.installs.all()?, cluster.namespaces.all()?);
-        let mut before = std::mem::take(&mut state.tracked);
+        let (mut before, left) = (std::mem::take(&mut state.tracked), std::mem::take(&mut state.left_in_pkgfn));
         for (kind, objects) in [(Kind::App, apps), (Kind::PackageRepository, repositories)] {
             for ((namespace, name), entry) in objects {
                 let mut tracked = before.remove(&entry.uid).unwrap_or_else(|| Tracked::new(kind, &namespace, &name));
+                if kind == Kind::App && left.contains(&(namespace.clone(), name)) {
+                    tracked = tracked.left_in_pkgfn();
+                }
                 // Each watch can be behind the others.
                 let install = match entry.install.as_ref().filter(|_| !tracked.is_orphan) {
                     Some((name, uid)) => {
@@ -161,6 +183,8 @@ impl Modes {
                 let default = state.default.as_deref();
                 let choices =
                     around.map(|(install, namespace)| Choices { own: label(&entry), install, namespace, default });
+                let is_unchosen = |it: Choices<'_>| it.own.or(it.install).or(it.namespace).or(it.default).is_none();
+                tracked.default_due = choices.is_some_and(is_unchosen).then_some(self.default_due);
                 tracked.see(&entry, choices.map(|choices| choices.wanted()));
                 state.tracked.insert(entry.uid, tracked);
             }

@@ -33,6 +33,7 @@ use crate::resolve::repository;
 /// How long a command waits for the host to read whether its App is pinned, where the App has a safe mode meanwhile.
 const CHECK_MILLISECONDS: i64 = 2000;
 const POLL_PAUSE: Duration = Duration::from_millis(25);
+const DEFAULT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Answers an invocation by its App's mode, and returns the exit status. `compiler` works in every mode.
 pub fn answer(socket: &Path, mut invocation: Invocation, compiler: Compiler, output: &Output) -> Result<i32> {
@@ -91,15 +92,21 @@ fn no_reconcile() -> Error {
     Error::new("the command is part of no reconcile that pkgfn has seen begin, so it has no mode")
 }
 
-/// A reconcile can be ahead of the host's watches.
+/// A reconcile can be ahead of the host's watches, and at an install the host can be ahead of the controller.
 fn look_up(host: &Host<'_>, subject: &Subject) -> Result<Mode> {
-    let started = Instant::now();
+    let mut started = Instant::now();
     loop {
         let table = Table::read(&table::path(host.socket))?;
         let (rows, now) = (table.rows(subject), jiff::Timestamp::now().as_millisecond());
         let mut checks = rows.iter().filter_map(|(_, row)| row.checking_since);
         let is_checking = checks.any(|since| (0..CHECK_MILLISECONDS).contains(&(now - since)));
+        let awaits_default = rows.iter().any(|(_, row)| row.default_due.is_some_and(|due| now < due));
         match table::mode_of(&rows) {
+            _ if awaits_default => {
+                drop(host.connect().map_err(|error| error.context("the cluster has no default mode yet"))?);
+                thread::sleep(DEFAULT_PAUSE);
+                started = Instant::now();
+            }
             Some(_) if is_checking => {}
             Some(mode) => return mode.map_err(|error| error.context("pkgfn has no mode for this App")),
             None if started.elapsed() > START_TIME => {
@@ -145,31 +152,29 @@ fn run_real(
     let reporter = (running.mode == Mode::Shadow).then(|| Reporter::start(socket, &step, Some(invocation)));
     // kapp-controller shows kapp's output as it comes.
     let ended = real_tool::run(tool, compiled.as_deref().unwrap_or(&invocation.stdin), tool != Tool::Kapp)?;
+    let is_repository = running.kind == Kind::PackageRepository && ended.status == 0;
+    // Before the report, since the host compares only fetched files that have not changed after it.
+    if is_repository && tool == Tool::Vendir {
+        let documents = pkgfn_yaml::json::parse_all(&invocation.stdin).unwrap_or_default();
+        let is_bundle =
+            |config: &serde_json::Value| config["directories"][0]["contents"][0]["imgpkgBundle"].is_object();
+        repository::note(scope, documents.iter().any(is_bundle))?;
+    }
     reporter.into_iter().for_each(|reporter| reporter.finish(ended.status == 0, ended.stdout.clone()));
     let mut stdout = ended.stdout;
-    match (running.kind, tool) {
-        _ if ended.status != 0 => {}
-        (Kind::PackageRepository, Tool::Vendir) => {
-            let documents = pkgfn_yaml::json::parse_all(&invocation.stdin).unwrap_or_default();
-            let is_bundle =
-                |config: &serde_json::Value| config["directories"][0]["contents"][0]["imgpkgBundle"].is_object();
-            repository::note(scope, documents.iter().any(is_bundle))?;
+    if is_repository && tool == Tool::Ytt && running.commands == 1 {
+        let lock = repository::in_folder(scope, &running.folder).map(|it| it.and_then(|it| it.lock));
+        let (compiled, findings) = compiler.for_repository(&stdout, lock.as_ref().ok().and_then(Option::as_ref))?;
+        if let Some(compiled) = compiled {
+            // A lock that pkgfn cannot read matters only to what it compiles.
+            lock?;
+            stdout = compiled.into();
         }
-        (Kind::PackageRepository, Tool::Ytt) if running.commands == 1 => {
-            let lock = repository::in_folder(scope, &running.folder).map(|it| it.and_then(|it| it.lock));
-            let (compiled, findings) = compiler.for_repository(&stdout, lock.as_ref().ok().and_then(Option::as_ref))?;
-            if let Some(compiled) = compiled {
-                // A lock that pkgfn cannot read matters only to what it compiles.
-                lock?;
-                stdout = compiled.into();
-            }
-            if !findings.is_empty() {
-                let findings = findings.into_iter().map(|it| (it.reason.into(), it.message)).collect();
-                let report = Report::Findings { uid: running.uid.clone(), findings };
-                Reporter::start(socket, &report, None).finish(true, Bytes::new());
-            }
+        if !findings.is_empty() {
+            let findings = findings.into_iter().map(|it| (it.reason.into(), it.message)).collect();
+            let report = Report::Findings { uid: running.uid.clone(), findings };
+            Reporter::start(socket, &report, None).finish(true, Bytes::new());
         }
-        _ => {}
     }
     Ok((ended.status, stdout))
 }

@@ -6,7 +6,7 @@ use pkgfn_planner::Compiler;
 use pkgfn_planner::mode::{self, Mode, Pin};
 use pkgfn_runner::Directory;
 use pkgfn_sdk::Error;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::app::{self, Accounts};
 use crate::notes;
@@ -51,9 +51,8 @@ impl<'a> Checker<'a> {
         notes.extend(subject.wanted.as_ref().err().map(|error| format!("it has no known mode: {error}")));
 
         let pins = if subject.kind == Kind::App { mode::pins(&subject.object["spec"], &record) } else { Vec::new() };
-        let noted =
-            json!({"metadata": {"annotations": {"pkgfn.carvel.dev/kapp-would-harm": comparison.would_pin.join(" ")}}});
-        let new_pins = mode::pins(&Value::Null, &noted).into_iter().filter(|pin| !pins.contains(pin));
+        let new_pins =
+            comparison.would_pin.iter().filter_map(|word| Pin::of_harm(word)).filter(|pin| !pins.contains(pin));
         Verdict {
             kind: subject.kind,
             namespace: subject.metadata.namespace.clone(),

@@ -30,7 +30,7 @@ pub struct Comparison {
     pub corrections: Vec<Explanation>,
     /// What the steps have warned of.
     pub warnings: Vec<String>,
-    /// The words of the record's `pkgfn.carvel.dev/kapp-would-harm`, once pkgfn has deployed the app.
+    /// The words of the record's [`pkgfn_explain::KAPP_WOULD_HARM`], once pkgfn has deployed the app.
     #[serde(skip)]
     pub would_pin: Vec<String>,
 }

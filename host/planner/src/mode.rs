@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use pkgfn_explain::KAPP_WOULD_HARM;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use pkgfn_yaml::json::items;
 use serde::{Deserialize, Serialize};
@@ -19,8 +20,6 @@ pub const DEFAULT_KEY: &str = "PKGFN_DEFAULT_MODE";
 pub const STANDINGS: &str = "pkgfn-modes";
 /// Its key, whose value is a JSON list.
 pub const STANDINGS_KEY: &str = "apps.json";
-/// On an app's record: words for what kapp would harm if it took the app back.
-const WOULD_HARM: &str = "pkgfn.carvel.dev/kapp-would-harm";
 
 /// Who does the work of a reconcile.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -104,10 +103,16 @@ pub fn pins(spec: &Value, record: &Value) -> Vec<Pin> {
         || items(&spec["template"])
             .flat_map(|step| items(&step["ytt"]["fileMarks"]))
             .any(|it| it == carrier::TEMPLATE_GUARD);
-    let words = record["metadata"]["annotations"][WOULD_HARM].as_str().unwrap_or_default().split_whitespace();
-    // Going back deletes none of a chart's kept objects. kapp treats them from then on as it always has.
-    let harms = words.filter(|word| *word != "kept").map(|word| Pin::Harm(word.into()));
-    has_markers.then_some(Pin::Markers).into_iter().chain(harms).collect()
+    let words = record["metadata"]["annotations"][KAPP_WOULD_HARM].as_str().unwrap_or_default().split_whitespace();
+    has_markers.then_some(Pin::Markers).into_iter().chain(words.filter_map(Pin::of_harm)).collect()
+}
+
+impl Pin {
+    /// The pin for a word of a record's note, if that word pins.
+    pub fn of_harm(word: &str) -> Option<Self> {
+        // Going back deletes none of a chart's kept objects. kapp treats them from then on as it always has.
+        (word != "kept").then(|| Self::Harm(word.into()))
+    }
 }
 
 impl fmt::Display for Pin {
@@ -139,6 +144,9 @@ pub struct Standing {
     pub name: String,
     /// The mode of its next reconcile. Without one its commands fail.
     pub mode: Option<Mode>,
+    /// While it has none: the one that it had before.
+    #[serde(rename = "lastMode", skip_serializing_if = "Option::is_none")]
+    pub last_mode: Option<Mode>,
     /// Why it has no mode.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub error: String,
@@ -172,7 +180,7 @@ mod tests {
 
     #[test]
     fn markers_and_harms_pin_an_app() {
-        let record = |words: &str| json!({"metadata": {"annotations": {WOULD_HARM: words}}});
+        let record = |words: &str| json!({"metadata": {"annotations": {KAPP_WOULD_HARM: words}}});
         let marked = json!({"template": [{"kbld": {}}, {"ytt": {"fileMarks": [carrier::TEMPLATE_GUARD]}}]});
         assert_eq!(pins(&marked, &Value::Null), [Pin::Markers]);
         assert_eq!(pins(&json!({"template": [{"ytt": {}}]}), &record("kept")), []);

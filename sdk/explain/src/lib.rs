@@ -17,6 +17,9 @@ pub use remark::{Applied, Cause, ObjectId, Operation, Remark, Write};
 /// The host capability that asks for remarks.
 pub const CAPABILITY: &str = "explain";
 
+/// On an app's record: words for what kapp would harm if it took the app back. The applier writes it, and hosts read it.
+pub const KAPP_WOULD_HARM: &str = "pkgfn.carvel.dev/kapp-would-harm";
+
 /// A package decides how often a correction applies.
 const MOST_CORRECTIONS: usize = 50;
 

@@ -18,7 +18,7 @@ pub enum Remark {
     Corrected(Applied),
     /// From the applier: the deploy would write to an object.
     Writes(Write),
-    /// From the applier: the words of `pkgfn.carvel.dev/kapp-would-harm` after the deploy.
+    /// From the applier: the words of [`crate::KAPP_WOULD_HARM`] after the deploy.
     KappWouldHarm(Vec<String>),
 }
 

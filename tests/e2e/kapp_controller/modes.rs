@@ -61,9 +61,13 @@ pub fn real_tools(pod: &Pod) -> String {
 
 /// What the host has published of `shop`.
 pub fn standing(namespace: &Namespace<'_>) -> Value {
-    let published = namespace.in_namespace("pkgfn-system").find("configmap", "pkgfn-modes").unwrap_or_default();
+    standing_in(namespace, namespace.name())
+}
+
+pub fn standing_in(cluster: &Kubectl, namespace: &str) -> Value {
+    let published = cluster.in_namespace("pkgfn-system").find("configmap", "pkgfn-modes").unwrap_or_default();
     let all: Vec<Value> = serde_json::from_str(published["data"]["apps.json"].as_str().unwrap_or("[]")).unwrap();
-    all.into_iter().find(|it| it["namespace"] == namespace.name() && it["name"] == "shop").unwrap_or_default()
+    all.into_iter().find(|it| it["namespace"] == namespace && it["name"] == "shop").unwrap_or_default()
 }
 
 pub fn events(namespace: &Kubectl, reason: &str) -> String {

@@ -24,10 +24,14 @@ pub struct Row {
     pub name: String,
     pub place: Place,
     pub mode: Option<Mode>,
+    /// While there is none: the one that it had before.
+    pub last_mode: Option<Mode>,
     /// Why there is no mode. It is empty while the host is still finding out.
     pub error: String,
     /// When the host began to read whether the App is pinned, in milliseconds. Until it knows, `mode` is a safe one.
     pub checking_since: Option<i64>,
+    /// Where only the cluster's default is missing: until when a command waits for it, in milliseconds.
+    pub default_due: Option<i64>,
 }
 
 /// Whose mode a command needs.
@@ -102,8 +106,12 @@ mod tests {
     fn mode(server: &str, apps: &[(&str, Place, Mode)]) -> Option<Result<Mode>> {
         let row = |(namespace, place, mode): &(&str, Place, Mode)| {
             let (namespace, name, place) = (namespace.to_string(), "web".into(), place.clone());
-            let (mode, error) = (Some(*mode), String::new());
-            (namespace.clone(), Row { kind: Kind::App, namespace, name, place, mode, error, checking_since: None })
+            let (kind, mode) = (Kind::App, Some(*mode));
+            let (last_mode, error, checking_since, default_due) = Default::default();
+            (
+                namespace.clone(),
+                Row { kind, namespace, name, place, mode, last_mode, error, checking_since, default_due },
+            )
         };
         let record =
             Record { kind: Kind::App, name: "web".into(), address: shop_at(server), is_local: server == "own" };

@@ -21,6 +21,8 @@ pub struct Tracked {
     pub name: String,
     /// Its PackageInstall is gone.
     pub is_orphan: bool,
+    /// See [`Row::default_due`].
+    pub default_due: Option<i64>,
     entry: Entry,
     /// `None` while the watches do not show all its labels.
     wanted: Option<Result<Mode>>,
@@ -51,7 +53,7 @@ pub struct Read {
 
 impl From<&Row> for Tracked {
     fn from(row: &Row) -> Self {
-        Self { mode: row.mode, ..Self::new(row.kind, &row.namespace, &row.name) }
+        Self { mode: row.mode.or(row.last_mode), ..Self::new(row.kind, &row.namespace, &row.name) }
     }
 }
 
@@ -63,6 +65,7 @@ impl Tracked {
             namespace: namespace.into(),
             name: name.into(),
             is_orphan: false,
+            default_due: None,
             entry: Entry::default(),
             wanted: None,
             mode: None,
@@ -75,6 +78,11 @@ impl Tracked {
             deploys: 0,
             compared: Compared::default(),
         }
+    }
+
+    /// For one that an earlier Pod's host had in `pkgfn`. It leaves that as any other does.
+    pub fn left_in_pkgfn(self) -> Self {
+        Self { mode: Some(Mode::Pkgfn), ..self }
     }
 
     /// Takes what the watches show.
@@ -188,13 +196,15 @@ impl Tracked {
             _ => (self.mode, String::new()),
         };
         let (namespace, name, place) = (self.namespace.clone(), self.name.clone(), self.facts.place.clone());
-        Row { kind: self.kind, namespace, name, place, mode, error, checking_since: self.checking_since }
+        let Self { kind, checking_since, default_due, .. } = *self;
+        let last_mode = self.mode.filter(|_| mode.is_none());
+        Row { kind, namespace, name, place, mode, last_mode, error, checking_since, default_due }
     }
 
     pub fn standing(&self) -> Standing {
-        let Row { kind, namespace, name, mode, error, .. } = self.row();
+        let Row { kind, namespace, name, mode, last_mode, error, .. } = self.row();
         let (kind, pins, differs) = (format!("{kind:?}"), self.pins().to_vec(), self.compared.differs());
-        Standing { kind, namespace, name, mode, error, pins, differs }
+        Standing { kind, namespace, name, mode, last_mode, error, pins, differs }
     }
 }
 
