@@ -2,7 +2,7 @@
 //!
 //! For an App in `shadow` it takes a [`snapshot`] of each step while the step's files are there, and queues that if its
 //! inputs are new. Later it has pkgfn run the same step, and [`compare`]s the results. The command waits for none of that
-//! but the snapshot, and only briefly.
+//! but the snapshot, and only briefly. Fetched files stay until the reconcile ends, so those are read on after that.
 
 mod compare;
 mod queue;
@@ -11,7 +11,7 @@ mod snapshot;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use pkgfn_sdk::{Bytes, Result};
 use queue::Queue;
@@ -77,10 +77,13 @@ async fn take(bridge: &Bridge, modes: &Modes, queue: &Queue, mut connection: Uni
     let taken = async {
         let mut snapshot = Snapshot::begin(bridge, modes, &uid, number, invocation).await?;
         let (kind, stdout) = frame(&mut connection).await.ok()?;
-        snapshot.end(bridge, modes, kind == Kind::Succeeded, stdout);
-        // kapp-controller removes a step's files when its command has ended. If that is still there, they were whole.
-        connection.write_all(&[0]).await.ok()?;
-        Some(snapshot)
+        // kapp-controller goes on, and removes a step's files, only when its command has ended. A write that succeeds
+        // shows that the command is still there.
+        let ended = SystemTime::now();
+        let is_in_time = connection.write_all(&[0]).await.is_ok();
+        let is_untouched = snapshot.end(bridge, modes, kind == Kind::Succeeded, stdout, ended);
+        let has_waited = connection.write_all(&[0]).await.is_ok();
+        (has_waited || (is_in_time && is_untouched)).then_some(snapshot)
     };
     match taken.await {
         Some(snapshot) => queue.offer(modes, snapshot).await,

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pkgfn_fixture::{Folder, Namespace, program, run, wait_until};
+use pkgfn_fixture::{Folder, Namespace, Web, WebResponse, archive, program, run, wait_until};
 use serde_json::{Value, json};
 
 use super::modes::{CONFIG_MAP, events, real_tools, reconcile, remove, shop, standing, tenant_in};
@@ -171,4 +171,29 @@ fn a_repository_with_function_steps_is_no_difference() {
     });
     assert_eq!(standing(&namespace)["differs"], false, "{}", events(&namespace, "ShadowDiffers"));
     remove(&namespace);
+}
+
+#[test]
+fn a_fetch_that_is_slow_to_read_is_compared_while_its_reconcile_goes_on() {
+    let Some(pod) = Pod::with_real_tools() else { return };
+    // kapp waits for this Pod, so the fetched files stay.
+    let never_ready = "{apiVersion: v1, kind: Pod, metadata: {name: wait},
+        spec: {containers: [{name: a, image: r.example/wait}], serviceAccountName: installer}}";
+    let names: Vec<_> = (0..10_000).map(|index| format!("rest/{}/{index}", index / 100)).collect();
+    let content = "-".repeat(3000);
+    let files: Vec<_> = names.iter().map(|name| (&name[..], &content[..])).chain([("a.yml", never_ready)]).collect();
+    let packed = archive::tar(&files);
+    let web = Web::start(move |_| WebResponse::ok(packed.clone()));
+    let count = |result| pod.metric(&format!("pkgfn_shadow_steps_total{{stage=\"fetch\",result=\"{result}\"}}"));
+    let spec = json!({"fetch": [{"http": {"url": web.url("/a.tar")}}], "template": [{"ytt": {"paths": ["a.yml"]}}]});
+    let is_compared = |_| {
+        let (namespace, same, dropped) = (tenant_in(&pod, "shadow"), count("same"), count("dropped"));
+        namespace.apply(&shop(json!({}), spec.clone()));
+        wait_until("the comparison", || count("same") + count("dropped") > same + dropped);
+        namespace.patch("app", "shop", &json!({"spec": {"canceled": true}}));
+        remove(&namespace);
+        count("same") > same
+    };
+    // A loaded machine can make the host drop any step.
+    assert!((0..3).any(is_compared));
 }

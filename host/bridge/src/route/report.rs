@@ -1,8 +1,8 @@
 //! What a bridge process tells the host of a real tool's work, on a socket of its own.
 //!
 //! It sends a [`Report`] with the invocation, and its stdin. Once the tool has ended it sends its stdout, as a success or a
-//! failure. The host answers with one byte when it no longer needs the step's files. Nothing that goes wrong here is an
-//! error of the command.
+//! failure. The host answers with one byte when it has that, and with another when it no longer needs the step's files.
+//! Nothing that goes wrong here is an error of the command.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -51,7 +51,7 @@ impl Reporter {
             send(&host, Kind::Stdin, &stdin)?;
             let (has_succeeded, stdout) = awaited.recv().map_err(io::Error::other)?;
             send(&host, if has_succeeded { Kind::Succeeded } else { Kind::Failed }, &stdout)?;
-            host.read_exact(&mut [0])
+            host.read_exact(&mut [0; 2])
         };
         drop(thread::Builder::new().spawn(talk));
         Self { outcome, done }

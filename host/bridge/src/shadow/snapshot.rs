@@ -1,7 +1,11 @@
 //! One command of a real tool, with all that it has read and made, so that pkgfn can run the same step later.
 
+use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pkgfn_planner::reference_from_json;
 use pkgfn_runner::SopsStep;
@@ -92,16 +96,26 @@ impl Snapshot {
         stage(self.invocation.tool)
     }
 
-    /// Takes the real tool's result.
-    pub fn end(&mut self, bridge: &Bridge, modes: &Modes, has_succeeded: bool, stdout: Bytes) {
+    /// Takes the real tool's result. Returns whether it has read the step's files as they were when that had `ended`.
+    pub fn end(
+        &mut self,
+        bridge: &Bridge,
+        modes: &Modes,
+        has_succeeded: bool,
+        stdout: Bytes,
+        ended: SystemTime,
+    ) -> bool {
         (self.has_succeeded, self.stdout) = (has_succeeded, stdout);
+        self.note_secrets();
+        let mut is_as_left = true;
         if self.stage() == Stage::Fetch && has_succeeded && self.files.is_ok() {
-            self.files = bridge.resolver.command(&self.invocation).scope.tree(".").map(|mut tree| {
+            let tree = bridge.resolver.command(&self.invocation).scope.tree(".");
+            is_as_left = tree.as_ref().is_ok_and(|tree| is_untouched(&self.invocation.folder, tree, ended));
+            self.files = tree.map(|mut tree| {
                 tree.remove(REPOSITORY_NOTE);
                 Files::Fetched(tree)
             });
         }
-        self.note_secrets();
         let mut digest = Digest::default();
         if let Err(error) = self.add_inputs(&mut digest) {
             self.files = Err(error);
@@ -109,12 +123,16 @@ impl Snapshot {
         let trail = modes.compared(self.uid(), |compared| {
             compared.reconcile.take_if(|_| !has_succeeded);
             let trail = compared.trail;
-            compared.trail = trail.rotate_left(1) ^ digest.hasher.finish();
+            // A large fetch can end here after later steps have.
+            if self.stage() != Stage::Fetch {
+                compared.trail = trail.rotate_left(1) ^ digest.hasher.finish();
+            }
             trail
         });
         // A plan also takes the notes of the steps before it.
         (has_succeeded, trail.filter(|_| self.stage() == Stage::Deploy)).hash(&mut digest.hasher);
         (self.digest, self.bytes) = (digest.hasher.finish(), digest.bytes + self.stdout.len());
+        is_as_left
     }
 
     /// A later step must keep these out of its messages, also when this one is not run again.
@@ -162,6 +180,14 @@ impl Snapshot {
     }
 }
 
+/// Whether all of a tree that was read from `folder` is still there, and has not changed `since`. A file that went
+/// before it could be read has changed the folder that held it.
+fn is_untouched(folder: &Path, tree: &Tree, since: SystemTime) -> bool {
+    let changed = |it: Metadata| UNIX_EPOCH + Duration::new(it.ctime().unsigned_abs(), it.ctime_nsec() as u32);
+    let mut paths = tree.iter().map(|(path, _)| path).chain([""]);
+    paths.all(|path| folder.join(path).symlink_metadata().is_ok_and(|it| changed(it) <= since))
+}
+
 #[derive(Default)]
 struct Digest {
     hasher: DefaultHasher,
@@ -196,5 +222,27 @@ impl std::io::Write for Digest {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs, process, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_tree_that_lost_a_file_before_or_after_it_was_read_is_not_untouched() {
+        let folder = env::temp_dir().join(format!("pkgfn-snapshot-{}", process::id()));
+        fs::create_dir_all(folder.join("0/deep")).unwrap();
+        ["0/a", "0/deep/b", "0/deep/c"].iter().for_each(|path| fs::write(folder.join(path), "").unwrap());
+        let (ended, whole) = (SystemTime::now(), Tree::read_dir(&folder).unwrap());
+        assert!(is_untouched(&folder, &whole, ended));
+        // The clock of files is coarse.
+        thread::sleep(Duration::from_millis(50));
+        fs::remove_file(folder.join("0/deep/b")).unwrap();
+        let found = [whole, Tree::read_dir(&folder).unwrap()].map(|tree| is_untouched(&folder, &tree, ended));
+        fs::remove_dir_all(&folder).unwrap();
+        assert_eq!(found, [false; 2]);
     }
 }
