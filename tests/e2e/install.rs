@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pkgfn_fixture::{Folder, peer, run, workspace_root};
+use pkgfn_fixture::{Folder, Registry, peer, run, workspace_root};
 use pkgfn_sdk::Document;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ spec:
 ";
 
 fn install(folder: &Folder, flags: &[&str]) -> String {
-    run(pkgfn(folder, &["install", "--repository=r.example:5000/team/", "--tag=7"]).args(flags))
+    run(pkgfn(folder, &["install", "--repository=r.example:5000/team/", "--tag=7", "--unpinned"]).args(flags))
 }
 
 fn find(yaml: &str, kind: &str, name: &str) -> Option<Document> {
@@ -46,6 +46,32 @@ fn names_each_builtin_and_allows_only_those() {
     let own = |name| format!("r.example:5000/team/pkgfn-{name}");
     let allowed = [own("vendir"), "mirror.example/ytt".into(), own("kbld"), own("kapp"), own("operations")];
     assert_eq!(find(&output, "ConfigMap", "pkgfn-allow-list").unwrap().text("/data/images"), allowed.join("\n") + "\n");
+}
+
+#[test]
+fn a_repositorys_images_are_pinned_all_or_none() {
+    let Some(registry) = Registry::start() else { return };
+    let (folder, prefix) = (Folder::new(), registry.reference("team"));
+    let pinned = ["pkgfn", "pkgfn-ytt"].map(|name| {
+        registry.push_image(&format!("team/{name}:7"), Folder::with_files(&[("name", name)]).path());
+        registry.pinned(&format!("team/{name}:7")).replace('@', ":7@")
+    });
+    let install = |flags: &[&str]| {
+        let mut command = pkgfn(&folder, &["install", "--repository", &prefix, "--tag=7"]);
+        let output = command.arg("--without=vendir,kbld,helm,sops,cue,operations").args(flags).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap())
+    };
+    let [printed, note] = install(&["--image=kapp=mirror.example/kapp:1"]);
+    assert_has(&printed, &[&pinned[0], &pinned[1], "mirror.example/kapp:1\n", "/team/pkgfn-ytt\n"]);
+    assert_eq!(note, "");
+
+    let [printed, note] = install(&[]);
+    assert_has(&note, &["not pinned", "pkgfn-kapp:7"]);
+    assert!(!printed.contains("@sha256:"), "{printed}");
+    registry.take_requests();
+    assert_eq!(install(&["--unpinned"]), [printed, String::new()]);
+    assert!(registry.take_requests().is_empty());
 }
 
 #[test]
@@ -92,6 +118,12 @@ fn adds_the_bridge_to_a_release_once() {
     assert_eq!(containers[0]["env"][0]["name"], "KEPT");
     assert_has(&containers[1]["env"].to_string(), &["\"/pkgfn/bin:", "PKGFN_HOST"]);
     assert_eq!(containers[2]["image"], "r.example:5000/team/pkgfn:7");
+    // kapp goes from the controller to the host, and from that to the functions.
+    let order = |kind, name| find(&output, kind, name).unwrap()["metadata"]["annotations"].to_string();
+    let after = |group| format!("\"upsert after upserting pkgfn.carvel.dev/{group}\"");
+    assert_has(&order("Deployment", "pkgfn-controller"), &["\"pkgfn.carvel.dev/controller\""]);
+    assert_has(&order("Deployment", "kapp-controller"), &[&after("controller"), "\"pkgfn.carvel.dev/host\""]);
+    assert_has(&order("PackageFunction", "ytt"), &[&after("host")]);
 
     folder.write("release.yml", deployment.0.to_string());
     assert_eq!(install(&folder, &["-f", "release.yml"]), output);
@@ -116,7 +148,7 @@ fn the_real_ytt_takes_the_templates_and_the_printed_overlay() {
 #[test]
 fn mistakes_are_explained() {
     let folder = Folder::with_files(&[("other.yml", "kind: Service")]);
-    let refusal = |flags: &[&str]| failure(pkgfn(&folder, &["install"]).args(flags));
+    let refusal = |flags: &[&str]| failure(pkgfn(&folder, &["install", "--unpinned"]).args(flags));
     assert_has(&refusal(&[]), &["where its images are", "--bundle"]);
     assert_has(&refusal(&["--repository=https://r.example"]), &["--repository", "no scheme"]);
     assert_has(&refusal(&["--repository=r.example", "-f", "other.yml"]), &["no Deployment named `kapp-controller`"]);

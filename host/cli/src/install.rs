@@ -98,7 +98,7 @@ pub async fn install(arguments: &InstallArguments) -> Result<()> {
     if arguments.package {
         return terminal::print(package::manifests(&arguments.images.bundle().await?.reference).await?.as_bytes());
     }
-    let images = arguments.images.resolve().await?;
+    let images = arguments.images.resolve(&arguments.without).await?;
     if arguments.overlay {
         let (image, namespace) = (&images["pkgfn"], json!(arguments.namespace));
         let settings = format!("#@ pkgfn_image = {image}\n#@ pkgfn_namespace = {namespace}");

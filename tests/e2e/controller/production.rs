@@ -45,7 +45,7 @@ spec: {selector: {app: kapp-controller}, ports: [{port: 443}]}
 
 fn install(site: &Site, flags: &[&str]) -> Documents {
     let folder = Folder::with_files(&[("release.yml", RELEASE)]);
-    let arguments = ["install", "--repository=r.example/own", "-f", "release.yml", "-n", &site.namespace];
+    let arguments = ["install", "--repository=r.example/own", "--unpinned", "-f", "release.yml", "-n", &site.namespace];
     documents(&run(pkgfn(&folder, &arguments).args(flags)))
 }
 

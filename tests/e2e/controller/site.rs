@@ -73,7 +73,10 @@ fn definitions(folder: &Folder) -> String {
         "release.yml",
         KAPP_CONTROLLER.replace("ANY", "{type: object, x-kubernetes-preserve-unknown-fields: true}"),
     );
-    let all = documents(&run(&mut pkgfn(folder, &["install", "--repository=r.example/own", "-f", "release.yml"])));
+    let all = documents(&run(&mut pkgfn(
+        folder,
+        &["install", "--repository=r.example/own", "--unpinned", "-f", "release.yml"],
+    )));
     let wanted = all.iter().filter(|it| matches!(it.kind(), "Namespace" | "CustomResourceDefinition"));
     wanted.map(|document| format!("---\n{}\n", document.0)).collect()
 }
@@ -107,7 +110,8 @@ impl Site {
         });
         let (cluster, namespace) = (cluster.as_ref()?, format!("functions-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
         cluster.kubectl().run(&["delete", "packagefunctions,functionruntimes", "--all"]);
-        let mut install = pkgfn(&folder, &["install", "--repository=r.example/own", "--namespace", &namespace]);
+        let mut install =
+            pkgfn(&folder, &["install", "--repository=r.example/own", "--unpinned", "--namespace", &namespace]);
         install.args(["--allow-image=r.example/allowed/*", "--without=vendir,ytt,kbld,kapp,helm,sops,cue,operations"]);
         cluster.kubectl().apply(&run(&mut install));
 

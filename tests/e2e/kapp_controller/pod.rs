@@ -79,6 +79,13 @@ impl Pod {
         }
     }
 
+    /// Starts the host as in a new Pod, which has no table of modes.
+    pub fn renew_host(&mut self) {
+        self.process("host").kill();
+        fs::remove_file(self.folder.join("work/pkgfn.modes.json")).unwrap();
+        self.restart("host");
+    }
+
     /// The sum of the host's series that start with this.
     pub fn metric(&self, start: &str) -> f64 {
         let (mut connection, mut text) = (TcpStream::connect(("127.0.0.1", self.metrics_port)).unwrap(), String::new());
@@ -195,7 +202,12 @@ impl Pod {
         let packages = ["get", "--raw", "/apis/data.packaging.carvel.dev/v1alpha1/packages"];
         start("kapp-controller", controller, &|| system.succeeds(&packages));
 
-        let install = ["install", "--repository=r.example", "--without=vendir,ytt,kbld,kapp,helm,sops,cue,operations"];
+        let install = [
+            "install",
+            "--repository=r.example",
+            "--unpinned",
+            "--without=vendir,ytt,kbld,kapp,helm,sops,cue,operations",
+        ];
         cluster.kubectl().apply(&run(&mut pkgfn(&folder, &install)));
         let port = free_port();
         let arguments = ["controller", &format!("--webhook-address=127.0.0.1:{port}")];

@@ -1,12 +1,16 @@
-//! Which images an install runs: those that a bundle pins, or those with one tag.
+//! Which images an install runs: those that a bundle pins, or those that one tag names now.
+
+use std::time::Duration;
 
 use clap::Args;
+use futures::future::try_join_all;
 use pkgfn_controller::Image;
-use pkgfn_oci::Reference;
+use pkgfn_oci::{Client, HttpClient, Keychain, Network, Reference};
 use pkgfn_planner::images::{ImagesLock, LOCK_FILE};
 use pkgfn_sdk::testing::Trial;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use serde_json::{Map, Value, json};
+use tokio::time::timeout;
 
 use crate::terminal::Terminal;
 
@@ -14,6 +18,7 @@ pub const BUILTINS: [&str; 8] = ["vendir", "ytt", "kbld", "kapp", "helm", "sops"
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The release workflow sets this to where it pushes.
 const PUBLISHED_BUNDLE: Option<&str> = option_env!("PKGFN_PUBLISHED_BUNDLE");
+const PIN_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct ImageArguments {
@@ -26,6 +31,9 @@ pub struct ImageArguments {
     /// The tag of the images in --repository
     #[arg(long, default_value = VERSION, conflicts_with = "bundle")]
     tag: String,
+    /// Print that tag with no digests, and ask no registry
+    #[arg(long, conflicts_with = "bundle")]
+    unpinned: bool,
     /// Another image for a built-in, or for `pkgfn` itself
     #[arg(long = "image", value_name = "NAME=IMAGE", value_parser = named_image)]
     images: Vec<(String, String)>,
@@ -39,8 +47,8 @@ pub struct Bundle {
 }
 
 impl ImageArguments {
-    /// The image of `pkgfn` and of each built-in, by name.
-    pub async fn resolve(&self) -> Result<Map<String, Value>> {
+    /// The image of `pkgfn` and of each built-in, by name. No registry is asked about those that are `unused`.
+    pub async fn resolve(&self, unused: &[String]) -> Result<Map<String, Value>> {
         let mut images = Map::new();
         let names = ["pkgfn"].into_iter().chain(BUILTINS);
         let names = names.map(|name| (name, if name == "pkgfn" { name.into() } else { format!("pkgfn-{name}") }));
@@ -50,8 +58,15 @@ impl ImageArguments {
                 image.parse::<Image>().context("--repository and --tag")?;
                 images.insert(name.into(), image.into());
             }
-            Terminal::new()
-                .note("A tag can move. To pin the images by digest, pass --bundle in place of --repository.");
+            images.retain(|name, _| !unused.contains(name) && self.images.iter().all(|(other, _)| other != name));
+            // The registry may be one that only the cluster can reach.
+            if !self.unpinned
+                && let Err(error) = pin(&mut images).await
+            {
+                Terminal::new().note(&format!(
+                    "The images are not pinned by digest, and a tag can move. Pass --unpinned if that is meant.\n{error}"
+                ));
+            }
         } else {
             let Bundle { reference, lock } = self.bundle().await?;
             for (name, image) in names {
@@ -90,6 +105,19 @@ impl ImageArguments {
         }
         Ok(given(&self.repository).map(|prefix| prefix.trim_end_matches('/')))
     }
+}
+
+/// Adds its digest to every image, or to none.
+async fn pin(images: &mut Map<String, Value>) -> Result<()> {
+    let keychain = Keychain::default().with_env("IMGPKG").with_docker_config();
+    let client = Client::new(HttpClient::new(Network::default().or_env_proxies())?, keychain);
+    let pinned = try_join_all(images.values().filter_map(Value::as_str).map(async |image| {
+        let digest = client.resolve(&image.parse()?).await.context(image)?;
+        Ok::<_, Error>(format!("{image}@{digest}"))
+    }));
+    let pinned = timeout(PIN_TIME, pinned).await.map_err(|_| Error::new("the registry does not answer"))??;
+    images.values_mut().zip(pinned).for_each(|(image, pinned)| *image = pinned.into());
+    Ok(())
 }
 
 fn given(setting: &Option<String>) -> Option<&str> {
