@@ -5,4 +5,5 @@ mod cluster;
 mod comparison;
 pub mod corrections;
 mod isolation;
+mod named;
 mod tenant;

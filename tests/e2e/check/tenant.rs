@@ -190,7 +190,7 @@ pub fn config_map(name: &str, value: &str) -> String {
     format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  key: {value}\n")
 }
 
-fn manifest(name: &str, spec: Value) -> String {
+pub fn manifest(name: &str, spec: Value) -> String {
     let deploy = json!([{"kapp": {"rawOptions": ["--wait=false"]}}]);
     let mut whole = json!({"serviceAccountName": "installer", "template": [{"ytt": {}}], "deploy": deploy});
     whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
