@@ -6,7 +6,8 @@ namespace or a CRD. Here each also has a service account of its own. They are de
 --carvel by the real kapp-controller and its tools, which takes some minutes more and adds the writes of a takeover.
 
 Needs root, ytt and kubectl on PATH, and the test bed of fleet.py. The API server and the registry share the machine,
-so the wall time includes their work; the CPU time is that of the check alone.
+so the wall time includes their work; their CPU time is given apart. Any etcd will do, since a first deploy lists no CRDs
+and the check lists from the API server's cache.
 """
 
 import argparse
@@ -21,7 +22,22 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fleet import APPS, Api, Fleet, create_apps
+from fleet import APPS, Api, Fleet, cpu_seconds, create_apps
+
+SERVERS = ["apiserver", "etcd", "controller-manager", "registry"]
+
+
+def servers_cpu(run: Path) -> dict[str, float]:
+    return {name: cpu_seconds(int((run / "pids" / name).read_text().split()[0]))[0] for name in SERVERS}
+
+
+def wait_for_calm(run: Path) -> None:
+    """The controllers work on new objects, and start a watch for each new CRD, for up to half a minute."""
+    for _ in range(10):
+        before = sum(servers_cpu(run).values())
+        time.sleep(3)
+        if sum(servers_cpu(run).values()) - before < 1.5:
+            return
 
 
 def give_accounts(api: Api) -> list[dict[str, object]]:
@@ -58,16 +74,19 @@ def set_up(options: argparse.Namespace, run: Path) -> None:
         if done.returncode:
             sys.exit(done.stderr)
 
-    with ThreadPoolExecutor(2) as pool:
+    # A deploy mostly waits for the API server, so several keep the machine busy.
+    with ThreadPoolExecutor(6) as pool:
         list(pool.map(deploy, apps))
 
 
 def measure(options: argparse.Namespace, run: Path) -> None:
     with (run / "log/audit.log").open() as audit:
         audit.seek(0, os.SEEK_END)
+        servers = servers_cpu(run)
         before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
         done = subprocess.run([options.pkgfn, "check", "-A", "--output=json"], stdout=subprocess.PIPE, check=False)
         wall, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+        servers = {name: seconds - servers[name] for name, seconds in servers_cpu(run).items()}
         events = [json.loads(line) for line in audit]
     report = json.loads(done.stdout)
     if done.returncode or report["summary"]["same"] != options.apps:
@@ -79,6 +98,7 @@ def measure(options: argparse.Namespace, run: Path) -> None:
         sys.exit(f"the check has written: {verbs}")
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     print(f"{options.apps} Apps: {wall:.1f} s wall, {cpu:.1f} s CPU, {len(as_apps) / options.apps:.0f} requests an App")
+    print("  the servers' CPU:", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in servers.items()), flush=True)
 
 
 def main() -> None:
@@ -98,7 +118,10 @@ def main() -> None:
     options = parser.parse_args()
     if options.inside:
         run = Path(os.environ["TESTBED_DIR"], "run")
+        started = time.monotonic()
         set_up(options, run)
+        wait_for_calm(run)
+        print(f"The set-up took {time.monotonic() - started:.0f} s", flush=True)
         for _ in range(options.rounds):
             measure(options, run)
         return
