@@ -5,7 +5,7 @@ use std::io::Read;
 use memchr::memmem;
 use pkgfn_archive::{Member, read_tar};
 use pkgfn_inputs::{files_under, is_within};
-use pkgfn_sdk::tree::{Content, Entry};
+use pkgfn_sdk::tree::{Content, Entry, clean_path};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree, ValuesFile};
 use sha2::{Digest, Sha256};
 
@@ -109,9 +109,7 @@ impl Chart {
             if self.unpacked > MOST_UNPACKED_BYTES {
                 return Err(Error::new("the chart unpacks to more than 100 MiB"));
             }
-            // All of a chart's archive is in one folder.
-            let name = name.trim_start_matches("./").split_once('/').map_or(name, |(_, below)| below);
-            self.add(&format!("{folder}{name}"), &mut &data[..], values, depth)
+            self.add(&format!("{folder}{}", path_in_chart(name)?), &mut &data[..], values, depth)
         })
     }
 
@@ -121,6 +119,12 @@ impl Chart {
         self.asks_for_upgrade |= has("IsUpgrade") || has("IsInstall");
         self.asks_for_apis |= has("APIVersions");
     }
+}
+
+/// Where helm puts a member of an archive. The first part of its name stands for the chart, even if that is `.`.
+fn path_in_chart(member: &str) -> Result<String> {
+    let separator = if member.contains('\\') { '\\' } else { '/' };
+    clean_path(&member.split_once(separator).map_or(member, |(_, below)| below).replace(separator, "/"))
 }
 
 /// The files of a folder, by their paths there. Whether a broken link matters is for helm to say.

@@ -75,6 +75,29 @@ async fn the_output_is_helms_for_a_folder_or_an_archive() {
 }
 
 #[tokio::test]
+async fn templates_count_for_reuse_however_an_archive_names_them() {
+    let Some(server) = Helm::start(&[]) else { return };
+    for (chart, template) in [
+        ("shop/Chart.yaml", "shop/templates/a.yaml"),
+        ("./Chart.yaml", "./templates/a.yaml"),
+        ("shop/Chart.yaml", "shop/./templates/a.yaml"),
+        ("shop/Chart.yaml", "shop/crds/../templates/a.yaml"),
+        ("shop\\Chart.yaml", "shop\\templates\\a.yaml"),
+    ] {
+        for (text, is_pure) in [("found: {{ upper `a` }}", true), ("found: {{ randAlpha 9 }}", false)] {
+            let archive = pkgfn_fixture::archive::tgz(&[(chart, CHART), (template, text)]);
+            let alone = server.trial(json!({"path": "shop.tgz"})).file("shop.tgz", archive.clone());
+            let inside = server.chart(json!({}), "").file("charts/shop.tgz", archive);
+            for trial in [alone, inside] {
+                let rendered = trial.render().await.unwrap();
+                assert_eq!(rendered.is_reusable, is_pure, "{template}: {text}");
+                assert!(String::from_utf8_lossy(&rendered.yaml.unwrap()).contains("found: "), "{template}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_step_or_else_the_server_chooses_the_major_version() {
     let (Some(plain), Some(three), Some(_)) = (Helm::start(&[]), Helm::start(&["--helm-version=3"]), program("helm3"))
     else {
