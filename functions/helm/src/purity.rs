@@ -18,6 +18,9 @@ const MOST_NESTED: usize = 4;
 /// `{` as YAML, JSON, TOML and Go can write it.
 const ESCAPED_BRACES: [&str; 7] = ["\\173", "\\x7b", "\\x7B", "\\u007b", "\\u007B", "\\U0000007b", "\\U0000007B"];
 
+/// These give only a yes or a no, so a string that they are given reaches no `tpl`.
+const TESTS: [&str; 6] = ["contains", "hasPrefix", "hasSuffix", "regexMatch", "eq", "ne"];
+
 /// What has been seen of a chart, its subcharts and its values.
 #[derive(Default)]
 pub struct Purity {
@@ -48,8 +51,6 @@ impl Purity {
     pub fn add_file(&mut self, path: &[&str], text: Bytes) {
         match path {
             _ if self.is_in_doubt => {}
-            // helm takes it for `/` in an archive.
-            _ if path.iter().any(|name| name.contains('\\')) => self.doubt(),
             ["templates", _, ..] => self.is_in_doubt = !self.read(&text, 0),
             ["values.yaml" | "Chart.yaml" | "requirements.yaml"] => self.add_values(text),
             ["values.schema.json"] if refers_elsewhere(&text) => self.doubt(),
@@ -111,8 +112,9 @@ impl Purity {
                     self.hides_templates = true;
                     true
                 }
-                Token::Name("keys" | "values") => is_sorted(&tokens[..at], &tokens[at + 1..]),
+                Token::Name("keys" | "values") => loses_order(&tokens[..at], &tokens[at + 1..]),
                 Token::Name(name) => functions::is_pure(name),
+                Token::Text(_) if matches!(tokens[..at], [.., Token::Name(name)] if TESTS.contains(&name)) => true,
                 Token::Text(text) => {
                     let is_pure = !text.ends_with(b"{") && self.read_data(text, depth + 1);
                     self.hides_templates |= !is_pure;
@@ -139,18 +141,18 @@ fn is_binary(text: &[u8]) -> bool {
     memmem::find_iter(text, "binary").any(|at| at > 0 && matches!(text[at - 1], b'!' | b':'))
 }
 
-/// Whether the list from `keys` or `values`, whose order is by chance, goes straight to `sortAlpha`.
-fn is_sorted(before: &[Token<'_>], after: &[Token<'_>]) -> bool {
+/// Whether the list from `keys` or `values`, whose order is by chance, goes straight to `sortAlpha` or `len`.
+fn loses_order(before: &[Token<'_>], after: &[Token<'_>]) -> bool {
     let mut depth = 0;
     for (at, token) in after.iter().enumerate() {
         match token {
             Token::Open => depth += 1,
             Token::Close if depth > 0 => depth -= 1,
-            Token::Close => return before.ends_with(&[Token::Name("sortAlpha"), Token::Open]),
+            Token::Close => return matches!(before, [.., Token::Name("sortAlpha" | "len"), Token::Open]),
             Token::Pipe if depth == 0 => {
                 let next = &after[at + 1..];
                 let next = next.strip_prefix(&[Token::Name("uniq"), Token::Pipe]).unwrap_or(next);
-                return next.first() == Some(&Token::Name("sortAlpha"));
+                return matches!(next, [Token::Name("sortAlpha" | "len"), ..]);
             }
             _ => {}
         }
@@ -194,6 +196,7 @@ mod tests {
             r#"{{- /* now }} */ -}} {{ .Values.now | default "now }} \" now" | quote }} {{ $now := 1.5e3 }}"#,
             "{{ range $key, $value := .Values.keys }}{{ (index $value 0).date }}{{ end }}\r\n{{ '}' }}",
             "{{ keys .Values (dict) | uniq | sortAlpha }} {{ .Values | keys | sortAlpha }} {{ sortAlpha (values .) }}",
+            "{{ keys .Values | len }} {{ if gt (len (keys .Values)) 0 }}{{ end }}",
             "{{ `{{ now }}` }} {{ .Values.a | b64dec }}",
         ] {
             assert!(is_pure(template, "values.yaml", "a: '{{ now }}'"), "{template}");
@@ -239,6 +242,15 @@ mod tests {
         }
         assert!(is_pure(TPL, "README.md", "{{ now }}"));
         assert!(!is_pure(r#"{{ tpl (.Files.Get "README.md") . }}"#, "README.md", "{{ now }}"));
+    }
+
+    #[test]
+    fn looking_for_braces_makes_no_template() {
+        let template =
+            r#"{{ if or (contains "{{" .Values.a) (hasPrefix "{" .Values.a) }}{{ tpl .Values.a . }}{{ end }}"#;
+        assert!(is_pure(template, "values.yaml", "a: '{{ .Release.Name }}'"));
+        assert!(!is_pure(template, "values.yaml", "a: '{{ now }}'"));
+        assert!(!is_pure(r#"{{ tpl (contains "a" .Values.a | ternary "{{ now }}" "") . }}"#, "", ""));
     }
 
     #[test]
