@@ -115,7 +115,9 @@ pub struct PackageSpec {
     pub released_at: Option<Value>,
     /// What is new in it.
     pub release_notes: Option<Value>,
-    /// What it needs of a cluster. kapp-controller spells the field this way.
+    /// What it needs of a cluster.
+    pub capacity_requirements_description: Option<Value>,
+    /// The same, as kapp-controller's own test packages spell it.
     pub capactiy_requirements_description: Option<Value>,
     /// The software in it.
     pub included_software: Option<Value>,
