@@ -1,8 +1,9 @@
 //! `pkgfn values`: prints a package's values as a file to edit, or checks some.
 //!
-//! [`defaults`] asks a step for its values, and lays what else the step gets over them, in a [`sheet`]. Schemas and
-//! [`comments`] add the descriptions.
+//! [`defaults`] asks a step or its [`chart`] for its values, and lays what else the step gets over them, in a
+//! [`sheet`]. Schemas and [`comments`] add the descriptions.
 
+mod chart;
 mod comments;
 mod defaults;
 mod sheet;

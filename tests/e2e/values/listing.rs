@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
-use pkgfn_fixture::{Folder, program, run};
+use pkgfn_fixture::archive::tgz;
+use pkgfn_fixture::{Cluster, Folder, program, run};
 use serde_json::{Value, json};
 
 use super::{ECHO, command, install, package, ytt_folder};
-use crate::support::{assert_has, documents, failure};
+use crate::support::{assert_has, documents, failure, pkgfn};
 
 /// The values, after a check that passing them back changes nothing.
 #[track_caller]
@@ -162,4 +163,86 @@ fn a_pasted_space_that_would_change_what_values_mean_is_refused() {
     }
     let meant = run(&mut render("a: b_c\nd:\n- 'Note:_e'\nf: |\n  Note:_g\n  _h\n"));
     assert_eq!(documents(&meant)[0]["seen"]["f"], "Note:\u{a0}g\n\u{a0}h\n");
+}
+
+const CHART_ECHO: &str = "kind: A\nseen: {{ toJson .Values }}\n";
+
+#[test]
+fn subcharts_defaults_are_listed_under_their_keys_and_commented_out() {
+    let Some(_) = program("helm") else { return };
+    let chart = "apiVersion: v2\nname: a\nversion: 1.0.0\ndependencies:\n\
+                 - {name: db, version: 1.0.0, alias: main}\n\
+                 - {name: cache, version: 1.0.0, condition: cache.enabled}\n\
+                 - {name: near, version: 1.0.0, repository: 'file://../near'}\n";
+    let named = |name: &str| format!("{{apiVersion: v2, name: {name}, version: 1.0.0}}");
+    let folder = Folder::with_files(&[
+        ("package.yml", &package(&[], json!([{"helmTemplate": {"path": "a"}}]), Value::Null)),
+        ("tree/a/Chart.yaml", chart),
+        ("tree/a/values.yaml", "main: {port: 1}\ncache: {enabled: false}\nnear: {}\n"),
+        ("tree/a/templates/a.yaml", CHART_ECHO),
+        ("tree/a/charts/c/Chart.yaml", &named("cache")),
+        ("tree/a/charts/c/values.yaml", "size: 5\n"),
+        ("tree/near/Chart.yaml", &named("near")),
+        ("tree/near/values.yaml", "by: true\n"),
+    ]);
+    let db = tgz(&[
+        ("./Chart.yaml", &named("db")),
+        ("./values.yaml", "# Where it listens.\nport: 5432\nuser: admin\nglobal: {registry: r.example}\n"),
+        ("./charts/disk/Chart.yaml", &named("disk")),
+        ("./charts/disk/values.yaml", "gib: 8\n"),
+    ]);
+    folder.write("tree/a/charts/db-1.0.0.tgz", db);
+    assert_has(
+        &listed(&folder, &["--from-dir", "tree"]),
+        &[
+            "main:\n  # Where it listens.\n  port: 1\n  #user: admin\n  #disk:\n    #gib: 8\n",
+            "cache:\n  enabled: false\n  #size: 5\n",
+            "#near:\n  #by: true\n",
+            "\n#global:\n  #registry: r.example\n",
+        ],
+    );
+}
+
+#[test]
+fn what_sops_decrypts_is_in_no_listing_and_no_snapshot() {
+    let (Some(_), Some(sops), Some(keygen)) = (program("helm"), program("sops"), program("age-keygen")) else { return };
+    let identity = run(&mut Command::new(keygen));
+    let recipient = identity.lines().find_map(|line| line.strip_prefix("# public key: ")).unwrap();
+    let folder =
+        Folder::with_files(&[("plain.yml", "pin: 471\nword: hunter2\n"), ("a.test.yml", "expect: {snapshot: true}")]);
+    let encrypted = run(Command::new(sops).args(["-e", "--age", recipient]).arg(folder.join("plain.yml")));
+    let files = [
+        ("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"),
+        ("values.sops.yaml", &encrypted),
+        ("templates/a.yaml", CHART_ECHO),
+    ];
+    let steps = json!([{"sops": {"age": {"privateKeysSecretRef": {"name": "k"}}}}, {"helmTemplate": {}}]);
+    let key = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "k"}, "stringData": {"key": identity}});
+    folder.write("package.yml", format!("{}\n---\n{key}", package(&files, steps, Value::Null)));
+    assert!(listed(&folder, &[]).ends_with("# Set by a Secret.\n#pin:\n# Set by a Secret.\n#word:\n"));
+    run(&mut pkgfn(&folder, &["test", "a.test.yml", "--update"]));
+    let snapshot = std::fs::read_to_string(folder.join("a.snapshot.yml")).unwrap();
+    assert_has(&snapshot, &["pin: <redacted>\n", "word: <redacted>\n"]);
+}
+
+#[test]
+fn a_clusters_secret_is_named_and_a_deploy_takes_set() {
+    let Some(cluster) = Cluster::shared() else { return };
+    let namespace = cluster.namespace("values");
+    namespace.apply("{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {v.yml: 'word: hunter2'}}");
+    let template =
+        "#@ load('@ytt:data', 'data')\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: #@ data.values\n";
+    let files = [("a.yml", template), ("values.yml", "#@data/values\n---\nword: a\nsize: b\n")];
+    let step = json!([{"ytt": {"valuesFrom": [{"secretRef": {"name": "mine"}}]}}]);
+    let mut manifest: Value = serde_json::from_str(&package(&files, step, Value::Null)).unwrap();
+    manifest["spec"]["template"]["spec"]["deploy"] = json!([{"kapp": {}}]);
+    // This is for people to read, and must not get a Package refused.
+    manifest["spec"]["capacityRequirementsDescription"] = "One CPU".into();
+    let folder = Folder::with_files(&[("package.yml", &manifest.to_string())]);
+    let in_cluster = |name, more: &[&str]| {
+        run(command(&folder, name, more).args(["-n", namespace.name()]).env("KUBECONFIG", namespace.kubeconfig()))
+    };
+    assert_has(&in_cluster("values", &["--cluster"]), &["# Set by secret/mine/v.yml.\n#word:\nsize: b\n"]);
+    in_cluster("deploy", &["--yes", "--set", "size=c"]);
+    assert_eq!(namespace.get("configmap", "a")["data"], json!({"word": "hunter2", "size": "c"}));
 }

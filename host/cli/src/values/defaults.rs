@@ -1,26 +1,22 @@
 //! Works out one step's values, in the order in which a render lays them over each other.
 
-use pkgfn_archive::{Member, read_tar};
 use pkgfn_inputs::{is_within, values_in_reference, values_in_tree};
 use pkgfn_planner::{Plan, PlannedStep, Reads};
 use pkgfn_redact::Redactor;
 use pkgfn_runner::{Environment, Functions, Pipeline, Rendering};
 use pkgfn_sdk::proto::reference::Kind;
-use pkgfn_sdk::tree::{self, clean_path};
+use pkgfn_sdk::tree::clean_path;
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree, ValuesFile};
-use pkgfn_wire::TreeExt;
 use pkgfn_yaml::json::{items, parse_all};
 use serde_json::{Value, json};
 
+use super::chart::Chart;
 use super::comments;
 use super::sheet::{Entry, State};
 use crate::given::{self, Layer};
 use crate::inputs::{Inputs, Loaded};
 use crate::key_path::{KeyPath, Part};
 use crate::terminal::Terminal;
-
-/// No more of a file in a chart's archive is read.
-const LARGEST_FILE: u64 = 16 << 20;
 
 /// One app, planned with the command line's values.
 pub struct Run<'a> {
@@ -38,6 +34,8 @@ struct Own {
     schema: Value,
     /// The files whose comments describe them.
     commented: Vec<Bytes>,
+    /// Their defaults, which all else overrides.
+    subcharts: Entry,
 }
 
 impl Run<'_> {
@@ -53,11 +51,9 @@ impl Run<'_> {
 
         let is =
             |name| self.functions.get(&planned.step).is_some_and(|it| planned.step.is_built_in(name, &it.description));
-        let Own { mut sheet, schema: own_schema, mut commented } = match (is("ytt"), is("helm")) {
+        let Own { mut sheet, schema: own_schema, mut commented, mut subcharts } = match (is("ytt"), is("helm")) {
             (true, _) => self.of_ytt(planned, &before, &mut environment).await?,
-            (_, true) => {
-                of_chart(&before.tree, planned.options["path"].as_str().unwrap_or_default()).context(&planned.step)?
-            }
+            (_, true) => of_chart(planned, &before.tree, &environment.secrets).context(&planned.step)?,
             _ => Own::default(),
         };
         // What the package has decrypted, or got as an overlay in a Secret, is among ytt's values by now.
@@ -77,7 +73,9 @@ impl Run<'_> {
                 }
             }
         }
-        sheet.hide(&redactor(&environment.secrets));
+        let redactor = redactor(&environment.secrets);
+        sheet.hide(&redactor);
+        subcharts.hide(&redactor);
 
         let layers = given::layers(&planned.values, self.plan, &environment).await?;
         for layer @ Layer { file, is_secret } in &layers {
@@ -91,6 +89,7 @@ impl Run<'_> {
         schema.into_iter().chain([&own_schema]).for_each(|schema| sheet.describe(schema));
         commented.retain(|data| !environment.secrets.contains(data));
         commented.iter().for_each(|data| comments::describe(&mut sheet, data));
+        sheet.fill(subcharts);
         Ok(sheet)
     }
 
@@ -165,27 +164,10 @@ fn default_state(is_helm: bool) -> fn(Value) -> State {
     }
 }
 
-fn of_chart(tree: &Tree, path: &str) -> Result<Own> {
-    let names = ["values.yaml", "values.schema.json"];
-    let mut files = names.map(|name| tree.read(&format!("{path}/{name}")).unwrap_or_default());
-    if let (_, tree::Entry::File { content, .. }) = tree.find(path).context("option `path`")? {
-        read_tar(content.reader(), |name, member| {
-            // All of a chart's archive is in one folder.
-            let name = name.trim_start_matches("./").split_once('/').map(|(_, below)| below);
-            if let (Some(at), Member::File { content, .. }) = (names.iter().position(|it| Some(*it) == name), member) {
-                let mut data = Vec::new();
-                std::io::copy(&mut std::io::Read::take(content, LARGEST_FILE), &mut data)?;
-                files[at] = data.into();
-            }
-            Ok(())
-        })?;
-    }
-    let [values, schema] = files;
-    let schema = parse_all(&schema).unwrap_or_default().pop().unwrap_or_default();
-    let mut own = Own { schema, commented: vec![values.clone()], ..Own::default() };
-    let layer = Layer { file: ValuesFile { name: names[0].into(), data: values }, is_secret: false };
-    layer.documents()?.iter().for_each(|document| own.sheet.lay(&document.value, &default_state(true)));
-    Ok(own)
+fn of_chart(planned: &PlannedStep, tree: &Tree, secrets: &[Bytes]) -> Result<Own> {
+    let chart = Chart::open(tree, planned.options["path"].as_str().unwrap_or_default()).context("option `path`")?;
+    let (sheet, subcharts) = (chart.defaults(&default_state(true), secrets)?, chart.subcharts(secrets, 0));
+    Ok(Own { sheet, schema: chart.schema(), commented: vec![chart.values()], subcharts })
 }
 
 /// The step's files that have data values or their schema, less those of its libraries.

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
 /// One value. With fields, it is a map.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Entry {
     pub description: String,
     /// What a schema demands of it.
@@ -44,7 +44,12 @@ impl Entry {
         self.fields.iter_mut().find(|(own, _)| own == key).map(|(_, entry)| entry)
     }
 
-    fn add_field(&mut self, key: &str) -> &mut Self {
+    pub fn take_field(&mut self, key: &str) -> Option<Self> {
+        let at = self.fields.iter().position(|(own, _)| own == key)?;
+        Some(self.fields.remove(at).1)
+    }
+
+    pub fn add_field(&mut self, key: &str) -> &mut Self {
         let at = self.fields.iter().position(|(own, _)| own == key).unwrap_or(self.fields.len());
         if at == self.fields.len() {
             self.fields.push((key.into(), Self::default()));
@@ -63,6 +68,24 @@ impl Entry {
         }
     }
 
+    /// Takes from weaker values what these lack.
+    pub fn fill(&mut self, weaker: Self) {
+        if self.description.is_empty() {
+            self.description = weaker.description;
+        }
+        weaker.rules.into_iter().for_each(|rule| self.add_rule(rule));
+        self.item = self.item.take().or(weaker.item);
+        self.state = match &self.state {
+            State::Unset if self.fields.is_empty() => weaker.state,
+            State::Unset => State::Unset,
+            State::Set(value) | State::Documented(value) if *value == json!({}) && !weaker.fields.is_empty() => {
+                State::Unset
+            }
+            _ => return,
+        };
+        weaker.fields.into_iter().for_each(|(key, field)| self.add_field(&key).fill(field));
+    }
+
     /// Notes that a source sets these keys, and keeps none of its values.
     pub fn mark(&mut self, values: &Value, source: &str) {
         if values.is_object() {
@@ -77,7 +100,7 @@ impl Entry {
     /// Marks each value that has a Secret's data in it.
     pub fn hide(&mut self, redactor: &Redactor) {
         if let State::Set(value) | State::Documented(value) = &self.state
-            && redactor.hide(&value.to_string(), &mut |_| false).contains(HIDDEN)
+            && has_secret(value, redactor)
         {
             self.state = State::SetBy("a Secret".into());
         }
@@ -151,6 +174,16 @@ impl Entry {
     /// Whether any of it is written out. A map whose fields are all commented out would be a null.
     fn is_set(&self) -> bool {
         matches!(self.state, State::Set(_)) || self.fields.iter().any(|(_, field)| field.is_set())
+    }
+}
+
+/// A short value is found only in quotes, so a number gets some.
+fn has_secret(value: &Value, redactor: &Redactor) -> bool {
+    match value {
+        Value::Number(number) => has_secret(&number.to_string().into(), redactor),
+        Value::Array(items) if items.iter().any(|item| has_secret(item, redactor)) => true,
+        Value::Object(fields) if fields.values().any(|field| has_secret(field, redactor)) => true,
+        _ => redactor.hide(&value.to_string(), &mut |_| false).contains(HIDDEN),
     }
 }
 
