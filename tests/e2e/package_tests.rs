@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pkgfn_fixture::{Folder, run, workspace_root};
+use pkgfn_fixture::{Folder, program, run, workspace_root};
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, failure, pkgfn};
@@ -174,6 +174,8 @@ fn a_malformed_case_or_none_is_an_error_before_any_runs() {
         ("a.test.yml", "", "one YAML document"),
         ("a.test.yml", "valuesFiles: [gone.yml]\nexpect: {error: gone}", "reading tests/gone.yml"),
         ("a_test.yml", "expect: {}", "is not named as a case"),
+        ("a.json", r#"{"expect": {}}"#, "is not named as a case"),
+        ("a.test.yml.txt", "expect: {}", "is not named as a case"),
         ("values.yml", "replicas: 2", "there are no test cases in tests"),
     ] {
         let folder = shop(Value::Null, &[(&format!("tests/{name}"), case)]);
@@ -181,6 +183,8 @@ fn a_malformed_case_or_none_is_an_error_before_any_runs() {
     }
     let folder = shop(Value::Null, &[("tests/a.test.yml", "expect: {}")]);
     assert_has(&failure(&mut pkgfn(&folder, &["test", "tests", "--only", "b"])), &["no case has `b`"]);
+    folder.write("tests/a.Test.YML", "expect: {}");
+    assert_has(&failure(&mut pkgfn(&folder, &["test", "tests"])), &["would share a snapshot"]);
 }
 
 #[test]
@@ -218,4 +222,45 @@ fn a_difference_that_cannot_be_seen_is_spelt_out() {
     assert_has(&failed(&folder, &[]), &["-   team: cafe<U+0301>", "a combining mark"]);
     folder.write("tests/a.snapshot.yml", format!("```yaml\n{saved}```\n"));
     assert_has(&failed(&folder, &[]), &["Markdown code fence"]);
+}
+
+#[test]
+fn a_loosely_written_path_or_kind_does_not_make_a_check_hold() {
+    let case = "expect:\n  objects:\n  - {kind: deployment, count: 0}\n  - kind: Deployment\n    \
+                absent: [metadata.labels.app.kubernetes.io/name, spec.env.name, 'spec[0]']";
+    let right = "expect: {objects: [{kind: deployment, fields: {metadata.labels.app.kubernetes.io/name: web}, \
+                 absent: [metadata.labels.app.kubernetes.io/part-of, 'spec.env[2].name', spec.team.size]}]}";
+    let folder = shop(Value::Null, &[("tests/a.test.yml", case), ("tests/b.test.yml", right)]);
+    assert_has(
+        &failed(&folder, &[]),
+        &[
+            "found 1 objects with kind `deployment`",
+            "io/name` is \"web\", and should be absent",
+            "`spec.env.name` has a key where there is a list",
+            "`spec[0]` has an index where there is a map",
+            "ok   tests/b.test.yml",
+        ],
+    );
+}
+
+#[test]
+fn a_case_stands_in_for_the_cluster_and_its_snapshot_keeps_whole_floats() {
+    let Some(_) = program("helm") else { return };
+    let template = r#"kind: A
+version: {{ .Capabilities.KubeVersion.Version }}
+api: {{ .Capabilities.APIVersions.Has "x.io/v1" }}
+password: {{ (lookup "v1" "Secret" "default" "db").data.password | b64dec }}
+ratio: 1.0
+"#;
+    let case = "kubernetesVersion: 1.29.3\nkubernetesAPIs: [x.io/v1]\nobserved: [../cluster]\n\
+                expect: {snapshot: true, objects: [fields: {version: v1.29.3, api: true, password: hunter2}]}";
+    let files = [("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"), ("templates/a.yaml", template)];
+    let steps = json!([{"helmTemplate": {"kubernetesVersion": {}, "kubernetesAPIs": {}}}]);
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: default}, stringData: {password: hunter2}}";
+    let folder = Folder::with_files(&[("tests/a.test.yml", case), ("cluster/db.yml", secret)]);
+    folder.write("package.yml", package(&files, steps, Value::Null));
+    passed(&folder, &["--update"]);
+    passed(&folder, &[]);
+    assert_has(&fs::read_to_string(folder.join("tests/a.snapshot.yml")).unwrap(), &["password: <redacted>"]);
 }

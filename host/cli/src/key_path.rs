@@ -61,14 +61,10 @@ impl KeyPath {
         });
         Self(parts.collect())
     }
-
-    pub fn find<'v>(&self, value: &'v Value) -> Option<&'v Value> {
-        self.0.iter().try_fold(value, |value, part| part.find(value))
-    }
 }
 
 impl Part {
-    pub fn find<'v>(&self, value: &'v Value) -> Option<&'v Value> {
+    fn find<'v>(&self, value: &'v Value) -> Option<&'v Value> {
         match self {
             Self::Key(key) => value.get(key),
             Self::Index(index) => value.get(index),

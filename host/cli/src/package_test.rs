@@ -21,6 +21,7 @@ use pkgfn_runner::is_odd_space;
 use pkgfn_sdk::{Error, Result};
 use tokio::sync::{OnceCell, Semaphore};
 use trial::{Fetched, Passed};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::arguments::{PackageArguments, ServerArguments};
 use crate::report::printable;
@@ -101,13 +102,19 @@ fn read_cases(arguments: &PackageTestArguments) -> Result<Vec<Case>> {
         return Err(Error::new(format!("there is no folder {}", path.display())));
     }
     let (files, others): (Vec<_>, Vec<_>) =
-        inputs::files_under(path)?.into_iter().partition(|it| case::stem(it).is_some());
+        inputs::files_under(path)?.into_iter().chain(with_other_ending(path)).partition(|it| case::stem(it).is_some());
     // Elsewhere, `expect` may belong to something else, such as a function's cases.
     let is_near_cases = |other: &&PathBuf| {
         let has_test_in_path = other.strip_prefix(path).is_ok_and(|rest| rest.to_string_lossy().contains("test"));
         files.is_empty() || has_test_in_path || files.iter().any(|case| case.parent() == other.parent())
     };
     let mut errors: Vec<_> = others.iter().filter(is_near_cases).filter_map(|file| misnamed(file)).collect();
+    for (at, file) in files.iter().enumerate() {
+        if let Some(twin) = files[..at].iter().find(|twin| case::stem(twin) == case::stem(file)) {
+            let error = Error::new(format!("this case and {} would share a snapshot", twin.display()));
+            errors.push(error.at(file.display(), 0).help("rename one of them"));
+        }
+    }
     let mut cases = Vec::new();
     for file in files.iter().filter(|file| file.to_string_lossy().contains(only)) {
         Case::read(file, &arguments.files).map_or_else(|error| errors.push(error), |case| cases.push(case));
@@ -131,10 +138,23 @@ fn read_cases(arguments: &PackageTestArguments) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
+/// Files such as `a.test`, `a.test.YML` and Notepad's `a.test.yml.txt`. A backup's ending is taken as meant.
+fn with_other_ending(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_shown = |item: &DirEntry| item.depth() == 0 || !item.file_name().as_encoded_bytes().starts_with(b".");
+    let is_like_a_case = |file: &PathBuf| {
+        let name = file.to_string_lossy().to_lowercase();
+        let name = name.trim_end_matches(".txt");
+        let is_listed = file.extension().is_some_and(|end| end == "yml" || end == "yaml" || end == "json");
+        !is_listed && file.is_file() && (name.ends_with(".test") || case::stem(Path::new(name)).is_some())
+    };
+    let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    walk.filter_entry(is_shown).flatten().map(DirEntry::into_path).filter(is_like_a_case)
+}
+
 /// A case under another name would never run.
 fn misnamed(file: &Path) -> Option<Error> {
     let content = inputs::read(file).ok()?;
-    let is_case = pkgfn_yaml::decode(&content).ok()?.lines().any(|line| line.starts_with("expect:"));
+    let is_case = pkgfn_yaml::json::parse_all(&content).ok()?.iter().any(|it| it.get("expect").is_some());
     let error = Error::new("this file has `expect`, and is not named as a case").at(file.display(), 0);
     is_case.then(|| error.help("name it NAME.test.yml, or move it out of this folder"))
 }

@@ -74,7 +74,8 @@ pub struct Case {
 
 /// The path of a case's file, without its ending. `None` for any other file.
 pub fn stem(file: &Path) -> Option<&str> {
-    ENDINGS.iter().find_map(|ending| file.to_str()?.strip_suffix(ending))
+    let name = file.to_str()?;
+    ENDINGS.iter().find_map(|ending| name.get(..name.to_ascii_lowercase().strip_suffix(ending)?.len()))
 }
 
 impl Case {

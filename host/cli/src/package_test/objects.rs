@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::key_path::{KeyPath, pointer_below};
+use crate::key_path::{KeyPath, Part, pointer_below};
 
 /// A value in a message is cut off after this many letters, and a list of objects after this many.
 const MOST_LETTERS: usize = 300;
@@ -86,8 +86,13 @@ impl Objects {
 
     /// All that does not hold. Each object comes with its masked form, which is all that a message shows.
     pub fn judge(&self, all: &[(Document, Document)]) -> Vec<Error> {
-        let is_selected =
-            |object: &Document| self.selector.iter().all(|(pointer, wanted)| object.text(pointer) == wanted);
+        // kubectl takes `configmap` too, which must not make `count: 0` hold.
+        let is_selected = |object: &Document| {
+            self.selector.iter().all(|(pointer, wanted)| match *pointer {
+                "/kind" => object.kind().eq_ignore_ascii_case(wanted),
+                _ => object.text(pointer) == wanted,
+            })
+        };
         let selected: Vec<_> = all.iter().filter(|(object, _)| is_selected(object)).collect();
         let mut errors = Vec::new();
         if self.count.map_or(selected.is_empty(), |count| count != selected.len()) {
@@ -108,10 +113,15 @@ impl Objects {
             }));
         }
         for (object, masked) in selected {
-            for (path, check, origin) in self.checks.iter().filter(|(path, check, _)| !check.holds(path.find(object))) {
-                let found = match (path.find(object), path.find(masked)) {
-                    (None, _) => "missing".into(),
-                    (_, shown) => shown.map_or(pkgfn_redact::HIDDEN.into(), brief),
+            for (path, check, origin) in &self.checks {
+                let found = match find(&path.0, object) {
+                    Ok(found) if check.holds(found) => continue,
+                    Ok(None) => "missing".into(),
+                    Ok(Some(_)) => find(&path.0, masked).ok().flatten().map_or(pkgfn_redact::HIDDEN.into(), brief),
+                    Err(misfit) => {
+                        errors.push(origin.place(Error::new(format!("{}: `{path}` {misfit}", title(masked)))));
+                        continue;
+                    }
                 };
                 let wanted = match check {
                     Check::Equals(value) => format!("be {}", brief(value)),
@@ -132,7 +142,7 @@ impl Check {
     fn holds(&self, found: Option<&Value>) -> bool {
         match (self, found) {
             (Self::Absent, _) | (_, None) => matches!(self, Self::Absent) == found.is_none(),
-            (Self::Equals(wanted), Some(found)) => includes(found, wanted) && includes(wanted, found),
+            (Self::Equals(wanted), Some(found)) => equals(found, wanted),
             (Self::Contains(Value::String(part)), Some(Value::String(text))) => text.contains(part),
             (Self::Contains(item), Some(Value::Array(items))) => items.iter().any(|own| includes(own, item)),
             (Self::Contains(fields), Some(found)) => found.is_object() && includes(found, fields),
@@ -142,6 +152,33 @@ impl Check {
             }
         }
     }
+}
+
+/// The field at a path. A path that could never lead to a field is an error, or `absent` would always hold for it.
+fn find<'v>(path: &[Part], value: &'v Value) -> Result<Option<&'v Value>, &'static str> {
+    match (path, value) {
+        ([], _) => Ok(Some(value)),
+        ([Part::Index(index), rest @ ..], Value::Array(items)) => {
+            items.get(*index).map_or(Ok(None), |it| find(rest, it))
+        }
+        ([Part::Key(_), ..], Value::Array(_)) => Err("has a key where there is a list; name an item, as in `ports[0]`"),
+        ([Part::Index(_), ..], Value::Object(_)) => Err("has an index where there is a map"),
+        (_, Value::Object(fields)) => {
+            // Several parts can be one key, as in `labels.app.kubernetes.io/name`.
+            let (mut keys, mut found) = (Vec::new(), Ok(None));
+            while let (Some(Part::Key(key)), false) = (path.get(keys.len()), matches!(found, Ok(Some(_)))) {
+                keys.push(key.as_str());
+                found = fields.get(&keys.join(".")).map_or(found, |field| find(&path[keys.len()..], field));
+            }
+            found
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Takes `1.0` for `1`, as a cluster does.
+pub fn equals(one: &Value, other: &Value) -> bool {
+    includes(one, other) && includes(other, one)
 }
 
 /// Whether two values are equal, but that the maps of `whole` may have more keys.

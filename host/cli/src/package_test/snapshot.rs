@@ -10,7 +10,7 @@ use pkgfn_sdk::{Document, Documents, Error, Result, ResultExt};
 use pkgfn_yaml::json::{EmitOptions, emit_with};
 use similar::{ChangeTag, TextDiff};
 
-use super::objects::title;
+use super::objects::{equals, title};
 
 const HEADING: &str = "# Written by `pkgfn test --update`.\n";
 const UPDATE: &str = "if the output is right, run again with --update";
@@ -29,7 +29,7 @@ pub fn compare(path: &Path, output: &[Document]) -> Result<()> {
         source.iter().for_each(|source| problems.iter_mut().for_each(|problem| source.blame_paste(problem)));
         Error::from_problems(problems).help("mend it, or write it again with --update")
     })?;
-    if saved.0 == output {
+    if saved.0.len() == output.len() && saved.0.iter().zip(output).all(|(one, other)| equals(one, other)) {
         return Ok(());
     }
     let mut lines = differences(&saved, output);
@@ -53,7 +53,7 @@ fn differences(saved: &[Document], output: &[Document]) -> Vec<String> {
     let mut lines = Vec::new();
     for document in output {
         let before = unpaired.get_mut(&title(document)).and_then(VecDeque::pop_front);
-        if before != Some(document) {
+        if before.is_none_or(|before| !equals(before, document)) {
             lines.extend(diff(before, Some(document)));
         }
     }

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use pkgfn_planner::{Stages, Step};
 use pkgfn_redact::secret_data;
 use pkgfn_runner::{Audience, Pipeline, Progress, Rendering, Update};
 use pkgfn_sdk::proto::Problem;
 use pkgfn_sdk::{Bytes, Document, Documents, Error, Event, Result, Stage, Tree};
+use serde_json::Value;
 
 use super::case::Case;
 use super::mask::Mask;
@@ -130,7 +132,10 @@ async fn render(case: &Case, fetched: &Fetched<'_>, log: &Log) -> Result<Outcome
     let mut environment = loaded.environment.clone();
     environment.secrets.clone_from(&fetched.secrets);
     for path in &case.observed {
-        environment.observed.get_or_insert_default().extend(render::observed(path)?);
+        let objects = environment.observed.get_or_insert_default();
+        for file in inputs::files_under(path)? {
+            objects.extend(render::observed(&file)?.into_iter().map(as_stored));
+        }
     }
     let pipeline = Pipeline::new(plan, &functions, &environment, log).await?;
     let rendering = pipeline.template(Rendering { tree: fetched.tree.clone(), yaml: None }, None).await;
@@ -139,6 +144,22 @@ async fn render(case: &Case, fetched: &Fetched<'_>, log: &Log) -> Result<Outcome
     let errors = findings.errors.into_iter().map(|error| error.context("valuesSchema"));
     let documents = Error::check(errors.chain(documents.as_ref().err().cloned())).and(documents);
     Ok(Outcome { documents, secrets: pipeline.given_secrets(), warnings: findings.warnings })
+}
+
+/// An API server moves a Secret's `stringData` into its `data`, and that is where a template looks.
+fn as_stored(mut object: Value) -> Value {
+    let secret = object.as_object_mut().filter(|it| it.get("kind").is_some_and(|kind| kind == "Secret"));
+    if let Some(secret) = secret
+        && let Some(Value::Object(texts)) = secret.shift_remove("stringData")
+    {
+        let mut data = secret.get("data").and_then(Value::as_object).cloned().unwrap_or_default();
+        for (key, text) in texts {
+            let text = text.as_str().map_or_else(|| text.to_string(), str::to_owned);
+            data.insert(key, BASE64_STANDARD.encode(text).into());
+        }
+        secret.insert("data".into(), data.into());
+    }
+    object
 }
 
 /// The data of the Secrets in the case's own folder, which is no more secret than a snapshot beside it.
