@@ -229,7 +229,8 @@ fn what_sops_decrypts_is_in_no_listing_and_no_snapshot() {
 fn a_clusters_secret_is_named_and_a_deploy_takes_set() {
     let Some(cluster) = Cluster::shared() else { return };
     let namespace = cluster.namespace("values");
-    namespace.apply("{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {v.yml: 'word: hunter2'}}");
+    namespace
+        .apply("---\n{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {v.yml: 'word: hunter2'}}");
     let template =
         "#@ load('@ytt:data', 'data')\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: #@ data.values\n";
     let files = [("a.yml", template), ("values.yml", "#@data/values\n---\nword: a\nsize: b\n")];
