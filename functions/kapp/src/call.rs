@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pkgfn_explain::Explainer;
 use pkgfn_kube::{Connection, Fingerprint};
-use pkgfn_sdk::{Context, DeployRequest, Target};
+use pkgfn_sdk::{App, Context, DeployRequest, Target};
 use tokio::time::Instant;
 
 use crate::cluster::{Api, DiscoveryCache};
@@ -89,8 +89,12 @@ impl Call {
         self.context.require(capability).is_ok()
     }
 
+    pub fn app(&self) -> &App {
+        self.context.app()
+    }
+
     pub fn app_annotation(&self, key: &str) -> Option<&str> {
-        self.context.app().annotations.get(key).map(String::as_str)
+        self.app().annotations.get(key).map(String::as_str)
     }
 
     /// Is set when the call is over.

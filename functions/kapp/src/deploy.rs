@@ -13,6 +13,7 @@ use crate::cluster::{Found, Inventory, RestMapper};
 use crate::config::Config;
 use crate::error::Result;
 use crate::hooks::Hooks;
+use crate::idle::Recollection;
 use crate::object::{GroupKind, Id};
 use crate::package::{self, Package, Wanted};
 use crate::plan::{self, Action, Plan, Upserts};
@@ -20,22 +21,31 @@ use crate::prune::{Declared, Pruning};
 use crate::record::{Footprint, Passes, Purpose, Record};
 use crate::{adopt, delete, explain, preflight, steps, survey};
 
-pub async fn deploy(call: Arc<Call>, yaml: Bytes) -> Result<()> {
-    while pass(call.clone(), yaml.clone()).await? {}
+pub async fn deploy(call: Arc<Call>, yaml: Bytes, idle: Option<Recollection>) -> Result<()> {
+    let mut idle = idle.as_ref();
+    while pass(call.clone(), yaml.clone(), idle.take()).await? {}
     Ok(())
 }
 
 /// Says whether it has only run the hooks that come before the changes, so that another pass must follow.
-async fn pass(call: Arc<Call>, yaml: Bytes) -> Result<bool> {
+async fn pass(call: Arc<Call>, yaml: Bytes, idle: Option<&Recollection>) -> Result<bool> {
     let mut mapper = RestMapper::cached(&call).await?;
+    if let Some(idle) = idle
+        && idle.answer(&call, &mapper).await
+    {
+        return Ok(false);
+    }
     let package = Package::read(&call, &mut mapper, yaml).await?;
     let (mut record, is_new) = Record::open(&call).await?;
-    let mut again = false;
+    let (record_reads, mut again) = (call.api.reads_so_far(), false);
     let outcome = reconcile(&call, package, &mut mapper, &mut record, is_new, &mut again).await;
     let outcome = record.finish(&call, outcome).await;
     // A delete leaves nothing, but somebody may have removed the record alone.
     if record.is_gone && !delete::leftovers(&call, &record).await.is_ok_and(|left| left.is_empty()) {
         record.restore(&call).await;
+    }
+    if let Some(idle) = idle.filter(|_| outcome.is_ok()) {
+        idle.keep(&call, &mapper, &record, record_reads);
     }
     record.report(&call);
     outcome.map(|()| again)

@@ -5,7 +5,8 @@
 //! have the app's label (`cluster`). It compares the two to get the changes and their order (`plan`, `prune`), reports
 //! them, and carries them out (`apply`), waiting for each object to be `ready`. Last, it notes the outcome in the
 //! record. `delete` does the same with no documents, and `inspect` only lists. Where the documents are a Helm
-//! `chart`'s, its `hooks` run before and after the changes.
+//! `chart`'s, its `hooks` run before and after the changes. A server skips all but the reads where the last deploy was
+//! `idle` and nothing has changed since.
 
 mod adopt;
 mod apply;
@@ -20,6 +21,7 @@ mod explain;
 mod exported;
 mod history;
 mod hooks;
+mod idle;
 mod inspect;
 mod keep;
 mod keys;
@@ -49,28 +51,39 @@ use pkgfn_sdk::{Deploy, DeployRequest, Deployed, Function, Info, capability};
 
 use crate::call::Call;
 use crate::cluster::DiscoveryCache;
+use crate::idle::IdleDeploys;
 pub use crate::offline::changes_between;
 use crate::options::{Options, Settings};
 
+/// Enough for the idle deploys of some thousand apps.
+pub const REUSE_MIB: u16 = 8;
+
 /// The function for one person's own process, whose kubeconfig may name files and commands.
 pub fn function() -> Function {
-    Function::deploy(Kapp::new(Trust::Local))
+    Function::deploy(Kapp::new(Trust::Local, 0))
 }
 
 /// The function for a process that serves many tenants, whose kubeconfigs must hold their own credentials.
 pub fn shared() -> Function {
-    Function::deploy(Kapp::new(Trust::Shared))
+    shared_with(REUSE_MIB)
+}
+
+/// Like [`shared`], with this much memory for the deploys that had nothing to do.
+pub fn shared_with(reuse_mib: u16) -> Function {
+    Function::deploy(Kapp::new(Trust::Shared, reuse_mib))
 }
 
 /// All that outlives a call.
 struct Kapp {
     connections: Pool,
     discovery: Arc<DiscoveryCache>,
+    idle: Arc<IdleDeploys>,
 }
 
 impl Kapp {
-    fn new(trust: Trust) -> Self {
-        Self { connections: Pool::new(trust), discovery: Arc::default() }
+    fn new(trust: Trust, reuse_mib: u16) -> Self {
+        let idle = Arc::new(IdleDeploys::new(usize::from(reuse_mib) << 20));
+        Self { connections: Pool::new(trust), discovery: Arc::default(), idle }
     }
 
     async fn run<F: Future<Output = error::Result<()>>>(
@@ -106,8 +119,12 @@ impl Deploy for Kapp {
     }
 
     async fn deploy(&self, mut request: DeployRequest<Options>) -> pkgfn_sdk::Result<Deployed> {
-        let yaml = request.yaml.take().unwrap_or_default();
-        self.run(request, Settings::for_deploy, |call| deploy::deploy(call, yaml)).await
+        let (yaml, options) = (request.yaml.take().unwrap_or_default(), format!("{:?}", request.options));
+        let deploy = |call: Arc<Call>| {
+            let idle = self.idle.of(&call, &options, &yaml);
+            deploy::deploy(call, yaml, idle)
+        };
+        self.run(request, Settings::for_deploy, deploy).await
     }
 
     async fn delete(&self, request: DeployRequest<Options>) -> pkgfn_sdk::Result<Deployed> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use pkgfn_sdk::{Event, Reporter, ResourceId};
@@ -16,6 +16,7 @@ const WARNINGS: usize = 20;
 
 pub struct Output {
     report: Reporter,
+    is_empty: AtomicBool,
     lines: Budget,
     headings: Budget,
     pod_logs: Budget,
@@ -44,6 +45,7 @@ impl Output {
         let (diffs, diff_bytes) = if preview { (16 * KIB * KIB, KIB * KIB) } else { (128 * KIB, 16 * KIB) };
         Self {
             report,
+            is_empty: AtomicBool::new(true),
             lines: Budget::new(96 * KIB),
             headings: Budget::new(16 * KIB),
             pod_logs: Budget::new(64 * KIB),
@@ -63,7 +65,7 @@ impl Output {
 
     /// A heading that is shown whatever came before.
     pub fn last_heading(&self, heading: impl Display) {
-        self.report.info(format_args!("---- {heading} ----"));
+        self.report().info(format_args!("---- {heading} ----"));
     }
 
     pub fn pod_log(&self, line: impl Display) {
@@ -79,13 +81,13 @@ impl Output {
         let warning = shorten(&warning.to_string(), LINE_BYTES);
         let mut shown = self.warnings.lock();
         if shown.len() < WARNINGS && shown.insert(warning.clone()) {
-            self.report.warn(warning);
+            self.report().warn(warning);
         }
     }
 
     /// A warning that is part of a preview's result, and so is never left out.
     pub fn finding(&self, warning: impl Display) {
-        self.report.warn(shorten(&warning.to_string(), self.diff_bytes));
+        self.report().warn(shorten(&warning.to_string(), self.diff_bytes));
     }
 
     /// As much of a diff as there is room for. With no room, it is not even made.
@@ -104,15 +106,24 @@ impl Output {
     }
 
     pub fn send(&self, event: Event) {
-        self.report.send(event);
+        self.report().send(event);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.is_empty.load(Ordering::Relaxed)
+    }
+
+    fn report(&self) -> &Reporter {
+        self.is_empty.store(false, Ordering::Relaxed);
+        &self.report
     }
 
     fn within(&self, budget: &Budget, line: &str, what: &str) {
         let line = shorten(line, LINE_BYTES);
         match budget.spend(line.len() + 1) {
             0 => {}
-            left if left > line.len() + 1 => self.report.info(line),
-            _ => self.report.info(format_args!("({what} left out)")),
+            left if left > line.len() + 1 => self.report().info(line),
+            _ => self.report().info(format_args!("({what} left out)")),
         }
     }
 }

@@ -47,6 +47,10 @@ impl Package {
         let text = yaml.clone();
         let Parsed { mut config, mut objects, step_notes, left_out, defers_changes } =
             call.compute(move |call| parse(call, &text)).await?;
+        // A script is given the time.
+        if call.settings.wait && config.wait.iter().any(|rule| rule.action.script.is_some() || rule.action.is_timed()) {
+            call.api.distrust_reads();
+        }
         let chart = Chart::take(&yaml, &mut objects, |id| namespace_for(call, id))?;
         let wanted = place(call, mapper, objects).await?;
         check_not_empty(call, &wanted, left_out || chart.as_ref().is_some_and(Chart::has_more))?;
@@ -284,6 +288,9 @@ fn namespace_for(call: &Call, id: &Id) -> Result<String> {
 pub fn mark(call: &Call, config: &Config, app: &AppLabel, wanted: &mut [Wanted]) -> Result<()> {
     for Wanted { object, .. } in wanted {
         call.check_cancelled()?;
+        if object.has(keys::NONCE) || object.has(keys::RENEW_DURATION) {
+            call.api.distrust_reads();
+        }
         match object.annotation(keys::NONCE) {
             None => {}
             Some("") => object.annotate(keys::NONCE, &call.deploy_id),

@@ -71,7 +71,7 @@ impl Api {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let answer = self.send(&request).await?;
+        let answer = self.send(&Request { is_list: true, ..request }).await?;
         let List { metadata, items } = serde_json::from_slice(answer.body()).map_err(|_| not_an_object())?;
         let mut objects = Vec::new();
         for item in items.unwrap_or_default() {

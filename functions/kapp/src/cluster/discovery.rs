@@ -1,7 +1,7 @@
 //! Learns which kinds a cluster serves, and remembers it between calls.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join};
@@ -37,7 +37,20 @@ struct Index {
     failing: BTreeSet<String>,
 }
 
+/// Tells one answer from another, and keeps neither in memory.
+pub struct DiscoveryId([Weak<Index>; 2]);
+
+impl DiscoveryId {
+    pub fn is(&self, discovery: &Discovery) -> bool {
+        self.0.iter().zip(&discovery.0).all(|(own, other)| own.as_ptr() == Arc::as_ptr(other))
+    }
+}
+
 impl Discovery {
+    pub fn id(&self) -> DiscoveryId {
+        DiscoveryId(self.0.each_ref().map(Arc::downgrade))
+    }
+
     pub fn versions(&self, kind: &GroupKind) -> &[Arc<Kind>] {
         self.0.iter().find_map(|index| index.kinds.get(kind)).map_or(&[], Vec::as_slice)
     }

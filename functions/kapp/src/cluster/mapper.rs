@@ -29,6 +29,8 @@ impl RestMapper {
 
     /// Asks the server, unless this call already has. Says whether it asked.
     pub async fn refresh(&mut self, call: &Call) -> Result<bool> {
+        // The next call would ask, even where this one need not.
+        call.api.distrust_reads();
         let stale = !self.fresh;
         if stale {
             *self = Self::fresh(call).await?;

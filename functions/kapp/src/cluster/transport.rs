@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::error::ApiError;
 use super::fence::Fence;
+use super::reads::Reads;
 use crate::error::shorten;
 use crate::memory::Memory;
 use crate::options::Settings;
@@ -41,11 +42,12 @@ const FENCE_READS: usize = 3;
 pub struct Request {
     pub http: http::Request<Bytes>,
     pub attempts: u32,
+    pub is_list: bool,
 }
 
 impl From<http::Request<Vec<u8>>> for Request {
     fn from(request: http::Request<Vec<u8>>) -> Self {
-        Self { http: request.map(Bytes::from), attempts: ATTEMPTS }
+        Self { http: request.map(Bytes::from), attempts: ATTEMPTS, is_list: false }
     }
 }
 
@@ -57,6 +59,7 @@ pub struct Api {
     in_flight: Semaphore,
     rate_limiter: Option<RateLimiter>,
     fence: tokio::sync::Mutex<Option<Fence>>,
+    pub(super) reads: Mutex<Reads>,
 }
 
 impl Api {
@@ -69,10 +72,21 @@ impl Api {
             in_flight: Semaphore::new(IN_FLIGHT),
             rate_limiter,
             fence: tokio::sync::Mutex::default(),
+            reads: Mutex::default(),
         }
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+        let kept = self.reads.lock().kept_answer(request);
+        let answer = match kept {
+            Some(answer) => answer,
+            None => self.send_until_answered(request).await,
+        };
+        self.reads.lock().note(request, &answer);
+        answer
+    }
+
+    pub(super) async fn send_until_answered(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
         let (mut attempt, mut pauses) = (1, BACKOFF.build());
         loop {
             let permit = self.in_flight.acquire().await;
@@ -145,6 +159,7 @@ impl Api {
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Lines, ApiError> {
+        self.distrust_reads();
         self.throttle().await;
         let response = self.start(&request?.into()).await?;
         if !response.status().is_success() {

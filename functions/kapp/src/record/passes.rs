@@ -50,7 +50,9 @@ pub fn one_off(object: &Object) -> Option<String> {
 impl Record {
     pub fn passes(&self, call: &Call) -> Passes {
         let noted = self.config_map.annotation(keys::DEPLOY).and_then(|json| serde_json::from_str::<Passes>(json).ok());
-        let passes = noted.filter(|passes| passes.id == call.deploy_id).unwrap_or_default();
+        // The next deploy has another id.
+        let own = noted.filter(|passes| passes.id == call.deploy_id).inspect(|_| call.api.distrust_reads());
+        let passes = own.unwrap_or_default();
         Passes { follows_success: self.spec.last_change.successful == Some(true), ..passes }
     }
 

@@ -8,6 +8,7 @@ mod config;
 mod exclusions;
 mod exports;
 mod faults;
+mod idle;
 mod lifecycle;
 mod memory;
 mod ordering;
