@@ -2,8 +2,11 @@
 """Measures no-change reconciles of a fleet under the real kapp-controller: first with the Carvel tools, then with the
 bridge, its host and a server for each function, over mutual TLS.
 
-Each App is a copy of one bundle with a word renamed, so it has a namespace and CRDs of its own, and is pinned by
-digest. Needs root, kapp-controller and ytt on PATH, and a test bed: a script with the commands `up`, `run`,
+Each App is a copy of one bundle, or of one Helm chart, with a word renamed. So it has objects of its own, and no two
+share a download or a render. Each is pinned by digest. pkgfn is measured with its defaults, and then with no reuse in
+the host or in kapp. Memory at rest is read 15 seconds after the last reconcile.
+
+Needs root, kapp-controller and ytt on PATH, and a test bed: a script with the commands `up`, `run`,
 `kapp-controller CONFIG_DIR [TOOLS_DIR]` and `down`, which keeps its state under $TESTBED_DIR/run.
 
 kapp-controller limits its own requests, to about 90 reconciles a minute, so a round of 500 Apps takes 5.5 minutes. That
@@ -18,6 +21,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
@@ -25,6 +29,7 @@ import tarfile
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,7 +37,8 @@ from typing import Any
 
 REGISTRY = "127.0.0.1:5000"
 APPS = "/apis/kappctrl.k14s.io/v1alpha1/namespaces/default/apps"
-FUNCTIONS = ["vendir", "ytt", "kbld", "kapp"]
+SOCKET = "/run/kapp-controller/pkgfn.sock"
+REST_SECONDS = 15
 PF_FORKNOEXEC = 0x40
 # These kinds need cert-manager, or the package's own webhook Pod.
 BARE_CLUSTER = """\
@@ -63,6 +69,14 @@ class Api:
         return json.loads(text)
 
 
+def is_chart(bundle: Path) -> bool:
+    return (bundle / "Chart.yaml").exists()
+
+
+def functions(bundle: Path) -> list[str]:
+    return ["vendir", "helm", "kapp"] if is_chart(bundle) else ["vendir", "ytt", "kbld", "kapp"]
+
+
 def push_bundle(name: str, bundle: Path, word: str) -> str:
     def send(method: str, path: str, body: bytes = b"", kind: str = "application/octet-stream") -> str:
         connection = http.client.HTTPConnection(REGISTRY)
@@ -87,7 +101,7 @@ def push_bundle(name: str, bundle: Path, word: str) -> str:
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
     config = {
-        "config": {"Labels": {"dev.carvel.imgpkg.bundle": "true"}},
+        "config": {"Labels": {} if is_chart(bundle) else {"dev.carvel.imgpkg.bundle": "true"}},
         "rootfs": {"type": "layers", "diff_ids": [digest(layer.getvalue())]},
     }
     kind = "application/vnd.oci.image.manifest.v1+json"
@@ -110,16 +124,19 @@ def create_apps(api: Api, options: argparse.Namespace) -> None:
     api.call("POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
     for index in range(options.apps):
         name = f"fleet{index}"
+        source = {"image": push_bundle(name, options.bundle, options.word)}
         spec = {
             "serviceAccountName": "installer",
             "syncPeriod": "24h",
-            "fetch": [{"imgpkgBundle": {"image": push_bundle(name, options.bundle, options.word)}}],
+            "fetch": [{"imgpkgBundle": source}],
             "template": [
                 {"ytt": {"paths": ["config"], "inline": {"paths": {"bare-cluster.yml": BARE_CLUSTER}}}},
                 {"kbld": {"paths": ["-", ".imgpkg/images.yml"]}},
             ],
             "deploy": [{"kapp": {"rawOptions": ["--wait=false"]}}],
         }
+        if is_chart(options.bundle):
+            spec |= {"fetch": [{"image": {"url": source["image"]}}], "template": [{"helmTemplate": {}}]}
         app = {"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App", "metadata": {"name": name}, "spec": spec}
         api.call("POST", APPS, app)
 
@@ -164,7 +181,9 @@ class Fleet:
         total: Counter[str] = Counter()
         for name, process in self.processes().items():
             own, children = cpu_seconds(process)
-            total.update({name: round(own * 1000), "tools or bridge": round(children * 1000)})
+            # helm's server runs the real helm.
+            total.update({name: round(own * 1000)})
+            total.update({name if name in self.servers else "tools or bridge": round(children * 1000)})
         return total
 
     def reconciles(self) -> int:
@@ -233,20 +252,22 @@ class Fleet:
         figures = {"CPU, ms": used.total(), **{f"  {name}": millis for name, millis in used.items()}}
         figures |= {"API requests": requests.total(), "  as the App": sum(as_app.values()), "registry requests": pulls}
         memory = {"peak memory, MiB PSS": max(peaks)}
+        time.sleep(REST_SECONDS)
+        memory["at rest, pkgfn's own"] = sum(map(pss_mib, self.servers.values()))
         for name, process in self.processes().items():
             memory |= {f"  {name}, at rest": pss_mib(process), f"    {name}'s code": pss_mib(process, "Pss_File")}
         return {name: figure / count for name, figure in figures.items()} | memory
 
 
-def start_pkgfn(options: argparse.Namespace, fleet: Fleet, running: ExitStack) -> None:
+def start_pkgfn(options: argparse.Namespace, fleet: Fleet, running: ExitStack, variables: dict[str, str]) -> None:
     pkgfn, tls = options.pkgfn, fleet.run / "function-tls"
-    tls.mkdir()
+    tls.mkdir(exist_ok=True)
     for source, name in [("ca.crt", "ca.crt"), ("apiserver.crt", "tls.crt"), ("apiserver.key", "tls.key")]:
         shutil.copy(fleet.run / "pki" / source, tls / name)
 
     def start(name: str, *command: str | Path) -> None:
         log = running.enter_context((fleet.run / f"log/pkgfn-{name}.log").open("wb"))
-        environment = {
+        environment = variables | {
             "PATH": os.environ["PATH"],
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": "443",
@@ -256,44 +277,48 @@ def start_pkgfn(options: argparse.Namespace, fleet: Fleet, running: ExitStack) -
         fleet.servers[name] = process.pid
 
     flags = []
-    for port, name in enumerate(FUNCTIONS, 9501):
+    for port, name in enumerate(functions(options.bundle), 9501):
         start(name, pkgfn.with_name(f"pkgfn-{name}"), f"--listen=127.0.0.1:{port}", "--tls-dir", tls)
         flags.append(f"--function={name}=127.0.0.1:{port}")
     flags += ["--work-dir=/run/kapp-controller", "--system-namespace=kapp-controller", f"--tls-dir={tls}"]
     flags.append("--default-mode=pkgfn")
-    start("host", pkgfn, "host", "--listen=unix:/run/kapp-controller/pkgfn.sock", *flags)
+    start("host", pkgfn, "host", f"--listen=unix:{SOCKET}", *flags)
     # A bridge that finds no socket would use its embedded functions.
     for _ in range(100):
-        if Path("/run/kapp-controller/pkgfn.sock").exists():
-            break
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(SOCKET) == 0:
+                return
         time.sleep(0.1)
-    else:
-        sys.exit(f"the host did not start:\n{(fleet.run / 'log/pkgfn-host.log').read_text()}")
-    subprocess.run([pkgfn, "link", fleet.run / "bridge"], check=True)
-    subprocess.run([options.testbed, "kapp-controller", options.config, fleet.run / "bridge"], check=True)
+    sys.exit(f"the host did not start:\n{(fleet.run / 'log/pkgfn-host.log').read_text()}")
 
 
-def compare(options: argparse.Namespace) -> None:
-    run = Path(os.environ["TESTBED_DIR"], "run")
+def compare(options: argparse.Namespace, run: Path) -> None:
     fleet, sides = Fleet(Api(run / "pki"), run), {}
     subprocess.run([options.testbed, "kapp-controller", options.config], check=True)
-    if not options.pkgfn_only and all(map(shutil.which, FUNCTIONS)):
+    if not options.pkgfn_only and all(map(shutil.which, functions(options.bundle))):
         print("Carvel", flush=True)
         create_apps(fleet.api, options)
         fleet.settle()
         sides["Carvel"] = fleet.measure(options.rounds)
     with ExitStack() as running:
         print("pkgfn", flush=True)
-        start_pkgfn(options, fleet, running)
+        start_pkgfn(options, fleet, running, {})
+        subprocess.run([options.pkgfn, "link", fleet.run / "bridge"], check=True)
+        subprocess.run([options.testbed, "kapp-controller", options.config, fleet.run / "bridge"], check=True)
         if not sides:
             create_apps(fleet.api, options)
-            fleet.settle()
+        fleet.settle()
+        ours = fleet.measure(options.rounds)
         for mode in ["carvel", "shadow"] if options.modes else []:
             print(f"The mode {mode}", flush=True)
             fleet.choose(mode)
             sides[mode] = fleet.measure(options.rounds)
-        fleet.choose("pkgfn")
-        ours = fleet.measure(options.rounds)
+        if options.modes:
+            fleet.choose("pkgfn")
+    with ExitStack() as running:
+        print("pkgfn with no reuse", flush=True)
+        start_pkgfn(options, fleet, running, {"PKGFN_REUSE_MIB": "0"})
+        sides["no reuse"] = fleet.measure(options.rounds)
     groups = fleet.api.call("GET", "/apis")["groups"]
     print(
         f"\n{options.apps} Apps, {sum(len(group['versions']) for group in groups)} group-versions; for each reconcile:"
@@ -307,24 +332,26 @@ def compare(options: argparse.Namespace) -> None:
         print(f"{name:28}{figure:9.1f}{'' if theirs is None else f'{theirs:9.1f}':9}{ratio:8}{others}")
 
 
-def main() -> None:
+def arguments(description: str | None, apps: int, rounds: int) -> argparse.ArgumentParser:
     def path(text: str) -> Path:
         return Path(text).resolve()
 
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--pkgfn", type=path, required=True, help="a release build, beside the function servers")
     parser.add_argument("--testbed", type=path, required=True, help="the test bed's script")
     parser.add_argument("--config", type=path, required=True, help="config/ in kapp-controller's source")
-    parser.add_argument("--bundle", type=path, required=True, help="the folder of a bundle with config/ and .imgpkg/")
+    parser.add_argument("--bundle", type=path, required=True, help="a folder with config/ and .imgpkg/, or a chart")
     parser.add_argument("--word", default="servicebinding", help="the word that each App's copy has renamed")
-    parser.add_argument("--apps", type=int, default=50)
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--pkgfn-only", action="store_true", help="leave out the Carvel tools")
-    parser.add_argument("--modes", action="store_true", help="also measure the modes carvel and shadow")
+    parser.add_argument("--apps", type=int, default=apps)
+    parser.add_argument("--rounds", type=int, default=rounds)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    return parser
+
+
+def in_test_bed(options: argparse.Namespace, work: Callable[[argparse.Namespace, Path], None]) -> None:
+    """Starts a test bed, and this script again inside it. There `work` gets the folder of the test bed's state."""
     if options.inside:
-        compare(options)
+        work(options, Path(os.environ["TESTBED_DIR"], "run"))
         return
     with tempfile.TemporaryDirectory(prefix="pkgfn-fleet-") as folder:
         os.environ["TESTBED_DIR"] = folder
@@ -334,6 +361,13 @@ def main() -> None:
         finally:
             subprocess.run([options.testbed, "down"], check=False)
     sys.exit(status.returncode)
+
+
+def main() -> None:
+    parser = arguments(__doc__, apps=50, rounds=2)
+    parser.add_argument("--pkgfn-only", action="store_true", help="leave out the Carvel tools")
+    parser.add_argument("--modes", action="store_true", help="also measure the modes carvel and shadow")
+    in_test_bed(parser.parse_args(), compare)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ fn each_change_of_the_request_or_the_cluster_is_seen() {
         app.namespace.run(&["label", "configmap", "c", &label()]);
     };
     let drifts: [(&dyn Fn(), &str); 3] = [
-        (&|| drop(app.namespace.patch("configmap", "a", &json!({"data": {"key": "2"}}))), "update configmaps/a"),
+        (&|| app.namespace.patch("configmap", "a", &json!({"data": {"key": "2"}})), "update configmaps/a"),
         (&|| drop(app.namespace.run(&["delete", "configmap", "b"])), "create configmaps/b"),
         (&stray, "delete configmaps/c"),
     ];
