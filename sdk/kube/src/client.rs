@@ -94,6 +94,8 @@ impl Route {
         connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         connector.set_write_timeout(config.write_timeout);
         let mut connections = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        // An idle connection keeps its buffer.
+        connections.http1_max_buf_size(64 << 10);
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer()?)

@@ -1,8 +1,11 @@
 //! What a process does once, so that it can serve many tenants for a long time.
 
 mod allocator;
+#[cfg(target_os = "linux")]
+mod code;
 mod limit;
 mod pages;
+mod rest;
 
 use std::sync::OnceLock;
 
@@ -40,5 +43,5 @@ pub fn start_upkeep() {
     {
         tracing::warn!("raising the limit of open files to {wanted}: {error}");
     }
-    tokio::spawn(allocator::purge_regularly());
+    tokio::spawn(rest::give_memory_back());
 }

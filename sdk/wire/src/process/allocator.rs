@@ -1,11 +1,8 @@
 //! The allocator, and how it gives memory back.
 
 use std::hint::black_box;
-use std::time::Duration;
 
 use mimalloc::sys::{mi_option_arena_purge_min_size, mi_option_arena_reserve};
-
-const PURGE_PERIOD: Duration = Duration::from_secs(4);
 
 /// Suits the allocator to a process that stays, and has turned huge pages off.
 pub fn configure() {
@@ -23,12 +20,4 @@ pub fn configure() {
 /// Gives free pages back to the system.
 pub(crate) fn purge() {
     mimalloc::collect(true);
-}
-
-/// mimalloc does so by itself only in the course of later allocations, which an idle server does not make.
-pub(super) async fn purge_regularly() {
-    loop {
-        tokio::time::sleep(PURGE_PERIOD).await;
-        purge();
-    }
 }
