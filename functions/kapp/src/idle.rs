@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -18,10 +18,12 @@ use crate::call::Call;
 use crate::cluster::{DiscoveryId, Read, RestMapper};
 use crate::record::Record;
 
+const UNUSED_TIME: Duration = Duration::from_hours(1);
+
 /// The last idle deploy of each app.
 pub struct IdleDeploys {
     most_bytes: usize,
-    apps: Mutex<HashMap<Fingerprint, (Instant, Arc<Idle>)>>,
+    apps: Mutex<HashMap<Fingerprint, (Instant, Idle)>>,
 }
 
 struct Idle {
@@ -87,12 +89,10 @@ impl Recollection {
         let size = size_of::<Idle>() + record.len() + reads.iter().map(Read::size).sum::<usize>();
         let idle = Idle { request: self.request, discovery, reads, record_reads, record, size };
         let mut apps = self.deploys.apps.lock();
-        apps.insert(self.app, (Instant::now(), Arc::new(idle)));
-        let mut total: usize = apps.values().map(|(_, idle)| idle.size).sum();
-        while total > self.deploys.most_bytes
-            && let Some(oldest) = apps.iter().min_by_key(|(_, (used, _))| *used).map(|(app, _)| *app)
-        {
-            total -= apps.remove(&oldest).map_or(0, |(_, idle)| idle.size);
+        apps.retain(|_, (used, _)| used.elapsed() < UNUSED_TIME);
+        // Apps take turns, so making room for each would leave none in place until its next turn.
+        if size + apps.values().map(|(_, idle)| idle.size).sum::<usize>() <= self.deploys.most_bytes {
+            apps.insert(self.app, (Instant::now(), idle));
         }
     }
 }

@@ -149,15 +149,22 @@ impl Api {
 
     pub(super) fn parse(&self, json: &[u8]) -> Result<Value> {
         let size = (json.len() > SMALL_JSON && self.memory.limit().is_some()).then(|| pkgfn_memory::parsed_size(json));
-        let _room = size.map(|size| self.memory.reserve_blocking(size)).transpose().map_err(ApiError::stop)?;
+        let _room =
+            size.map(|size| self.memory.reserve_blocking(size)).transpose().map_err(|it| self.lacks_room(it))?;
         serde_json::from_slice(json).ok().filter(Value::is_object).ok_or_else(not_an_object)
     }
 
     pub(super) fn live(&self, body: Value) -> Result<Live> {
         let mut live = Live::new(body);
         let extra = || live.original.as_ref().map_or(0, String::len) + tree_size(&live.managed_fields);
-        self.memory.hold_with(&mut live.object, extra).map_err(ApiError::stop)?;
+        self.memory.hold_with(&mut live.object, extra).map_err(|cause| self.lacks_room(cause))?;
         Ok(live)
+    }
+
+    /// Some callers go on without the answer, which the next call may have room for.
+    fn lacks_room(&self, cause: crate::error::Error) -> ApiError {
+        self.distrust_reads();
+        ApiError::stop(cause)
     }
 }
 

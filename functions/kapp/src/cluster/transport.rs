@@ -159,7 +159,7 @@ impl Api {
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Lines, ApiError> {
-        self.distrust_reads();
+        *self.reads.lock() = Reads::default();
         self.throttle().await;
         let response = self.start(&request?.into()).await?;
         if !response.status().is_success() {
