@@ -1,6 +1,6 @@
 //! The bridge process where there is a host. It runs for every step of every App, so it starts no runtime.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -106,10 +106,12 @@ fn is_starting(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
 }
 
-fn send(mut host: &UnixStream, header: &[u8], stdin: &[u8]) -> io::Result<()> {
+fn send(host: &UnixStream, header: &[u8], stdin: &[u8]) -> io::Result<()> {
     let (first, second) = (wire::head(Kind::Invocation, header.len())?, wire::head(Kind::Stdin, stdin.len())?);
-    host.write_all(&[wire::GREETING, &first[..], header, &second].concat())?;
-    host.write_all(stdin)
+    // The host wakes once for a small request.
+    let mut host = BufWriter::new(host);
+    [wire::GREETING, &first[..], header, &second, stdin].iter().try_for_each(|part| host.write_all(part))?;
+    host.flush()
 }
 
 fn receive(host: &mut impl Read) -> io::Result<(Kind, Vec<u8>)> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
@@ -84,11 +84,15 @@ async fn accept(listener: &UnixListener, bridge: &Arc<Bridge>, commands: &mut Jo
 }
 
 async fn answer(bridge: Arc<Bridge>, mut connection: UnixStream) -> Result<()> {
-    let (mut reader, mut writer) = connection.split();
+    let (reader, writer) = connection.split();
+    let (mut reader, mut writer) = (BufReader::new(reader), BufWriter::new(writer));
     let invocation = match tokio::time::timeout(REQUEST_TIME, receive(&mut reader)).await? {
         Ok(Some(invocation)) => invocation,
         Ok(None) => return Ok(()),
-        Err(error) => return Ok(send(&mut writer, Kind::Failed, error.to_string().as_bytes()).await?),
+        Err(error) => {
+            send(&mut writer, Kind::Failed, error.to_string().as_bytes()).await?;
+            return Ok(writer.flush().await?);
+        }
     };
     let (sender, mut frames) = mpsc::unbounded_channel();
     let (_keep_going, cancelled) = oneshot::channel::<()>();
@@ -102,7 +106,12 @@ async fn answer(bridge: Arc<Bridge>, mut connection: UnixStream) -> Result<()> {
             _ = reader.read_u8() => return Ok(()),
         };
         send(&mut writer, kind, &bytes).await?;
-        if matches!(kind, Kind::Succeeded | Kind::Failed) {
+        let is_last = matches!(kind, Kind::Succeeded | Kind::Failed);
+        // Each write wakes the bridge process.
+        if is_last || frames.is_empty() {
+            writer.flush().await?;
+        }
+        if is_last {
             return Ok(());
         }
     }

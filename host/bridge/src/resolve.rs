@@ -7,6 +7,7 @@ pub mod fetch;
 pub mod files;
 pub mod management_cluster;
 mod marker;
+mod metadata;
 pub mod pins;
 pub mod place;
 pub mod reconcile;

@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use kube::api::{ApiResource, DynamicObject, GetParams, ListParams, ObjectMeta};
-use kube::core::PartialObjectMeta;
+use kube::api::{ApiResource, GetParams, ListParams, ObjectMeta};
 use kube::runtime::watcher::{Config, Event, watcher};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
@@ -18,6 +17,8 @@ use pkgfn_sdk::{Result, ResultExt};
 use pkgfn_yaml::json::items;
 use serde::Deserialize;
 use tokio::sync::Notify;
+
+use super::metadata::Metadata;
 
 /// Between the starts of two tries. Meanwhile each deploy asks for its own App, and modes stay as they are.
 const WATCH_PAUSE: Duration = Duration::from_secs(10);
@@ -75,9 +76,9 @@ impl Watched {
 
     /// Keeps the entries current until the watch fails, as it does when the host's token has run out.
     pub async fn follow(&self, cluster: &Cluster, changed: &Notify) -> Result<()> {
-        let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(cluster.client(), &self.resource);
+        let api = Api::<Metadata>::all_with(cluster.client(), &self.resource);
         let followed = pin!(watcher(api, Config::default()).try_for_each(|event| {
-            let key = |object: &PartialObjectMeta<_>| (object.namespace().unwrap_or_default(), object.name_any());
+            let key = |object: &Metadata| (object.namespace().unwrap_or_default(), object.name_any());
             let mut entries = self.entries.lock();
             let is_news = match event {
                 Event::Init => {
