@@ -9,7 +9,11 @@ use std::env;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let setting = |name: &str| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
-    if setting("OS") == "linux" && setting("ENV") == "gnu" && !setting("FEATURE").contains("crt-static") {
+    if setting("OS") == "linux" && setting("ENV") == "gnu" {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        if setting("FEATURE").contains("crt-static") {
+            // The flag above has cancelled rustc's `-static-pie`.
+            println!("cargo::rustc-link-arg-bins=-static");
+        }
     }
 }

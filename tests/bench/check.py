@@ -16,13 +16,12 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fleet import APPS, Api, Fleet, cpu_seconds, create_apps
+from fleet import APPS, Api, Fleet, arguments, cpu_seconds, create_apps, in_test_bed
 
 SERVERS = ["apiserver", "etcd", "controller-manager", "registry"]
 
@@ -101,38 +100,19 @@ def measure(options: argparse.Namespace, run: Path) -> None:
     print("  the servers' CPU:", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in servers.items()), flush=True)
 
 
-def main() -> None:
-    def path(text: str) -> Path:
-        return Path(text).resolve()
+def check(options: argparse.Namespace, run: Path) -> None:
+    started = time.monotonic()
+    set_up(options, run)
+    wait_for_calm(run)
+    print(f"The set-up took {time.monotonic() - started:.0f} s", flush=True)
+    for _ in range(options.rounds):
+        measure(options, run)
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pkgfn", type=path, required=True, help="a release build")
-    parser.add_argument("--testbed", type=path, required=True, help="the test bed's script")
-    parser.add_argument("--config", type=path, required=True, help="config/ in kapp-controller's source")
-    parser.add_argument("--bundle", type=path, required=True, help="the folder of a bundle with config/ and .imgpkg/")
-    parser.add_argument("--word", default="servicebinding", help="the word that each App's copy has renamed")
-    parser.add_argument("--apps", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=3)
+
+def main() -> None:
+    parser = arguments(__doc__, apps=200, rounds=3)
     parser.add_argument("--carvel", action="store_true", help="have kapp-controller deploy the Apps")
-    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.inside:
-        run = Path(os.environ["TESTBED_DIR"], "run")
-        started = time.monotonic()
-        set_up(options, run)
-        wait_for_calm(run)
-        print(f"The set-up took {time.monotonic() - started:.0f} s", flush=True)
-        for _ in range(options.rounds):
-            measure(options, run)
-        return
-    with tempfile.TemporaryDirectory(prefix="pkgfn-check-") as folder:
-        os.environ["TESTBED_DIR"] = folder
-        try:
-            subprocess.run([options.testbed, "up"], check=True)
-            status = subprocess.run([options.testbed, "run", sys.executable, *sys.argv, "--inside"], check=False)
-        finally:
-            subprocess.run([options.testbed, "down"], check=False)
-    sys.exit(status.returncode)
+    in_test_bed(parser.parse_args(), check)
 
 
 if __name__ == "__main__":

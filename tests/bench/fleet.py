@@ -4,7 +4,7 @@ bridge, its host and a server for each function, over mutual TLS.
 
 Each App is a copy of one bundle, or of one Helm chart, with a word renamed. So it has objects of its own, and no two
 share a download or a render. Each is pinned by digest. pkgfn is measured with its defaults, and then with no reuse in
-the host or in kapp. Memory at rest is read 15 seconds after the last reconcile.
+the host or in kapp. Memory at rest is read 20 seconds after the last reconcile.
 
 Needs root, kapp-controller and ytt on PATH, and a test bed: a script with the commands `up`, `run`,
 `kapp-controller CONFIG_DIR [TOOLS_DIR]` and `down`, which keeps its state under $TESTBED_DIR/run.
@@ -38,7 +38,7 @@ from typing import Any
 REGISTRY = "127.0.0.1:5000"
 APPS = "/apis/kappctrl.k14s.io/v1alpha1/namespaces/default/apps"
 SOCKET = "/run/kapp-controller/pkgfn.sock"
-REST_SECONDS = 15
+REST_SECONDS = 20
 PF_FORKNOEXEC = 0x40
 # These kinds need cert-manager, or the package's own webhook Pod.
 BARE_CLUSTER = """\
