@@ -60,7 +60,7 @@ mod tests {
             let parts = unchanged_parts(&maps);
             assert_eq!(addresses.map(|at| parts.iter().any(|part| part.contains(&at))), [true, false, false]);
         }
-        assert_eq!(unchanged_parts(&maps.replace("Rss:", "Anonymous: 4 kB\nRss:")), []);
+        assert!(unchanged_parts(&maps.replace("Rss:", "Anonymous: 4 kB\nRss:")).is_empty());
         release();
         assert_eq!((table, *heap), (&["constant"][..], 7));
     }
