@@ -25,9 +25,8 @@ pub fn all() -> Vec<Function> {
 
 /// Compiles function steps, and checks those that call a built-in.
 pub fn compiler() -> Compiler {
-    static DESCRIPTIONS: LazyLock<Vec<Description>> = LazyLock::new(|| {
-        all().into_iter().filter_map(|function| Description::new(Handler::from(function).describe()).ok()).collect()
-    });
+    static DESCRIPTIONS: LazyLock<Vec<Description>> =
+        LazyLock::new(|| all().into_iter().map(|function| Handler::from(function).description()).collect());
     Compiler { built_ins: || &DESCRIPTIONS }
 }
 

@@ -17,7 +17,7 @@ use tower::ServiceExt;
 
 use crate::process::embedded_budget;
 use crate::server::Services;
-use crate::{Description, Error, Event, Handler, Input, Method, Output, Result, Schema};
+use crate::{Description, Error, Event, Handler, Input, Method, Output, Result};
 
 /// How often a function may ask for more objects in one step.
 pub const MAX_OBSERVE_ROUNDS: usize = 10;
@@ -47,32 +47,34 @@ pub struct Client {
     route: Arc<dyn Fn(Purpose) -> Box<dyn Route> + Send + Sync>,
     /// Where the function is, for messages.
     place: String,
-    /// An embedded function's own schema, so that the process compiles it once.
-    schema: Option<Schema>,
+    /// The function, if it is in this process.
+    embedded: Option<Arc<Handler>>,
 }
 
 impl Client {
     /// `route` is asked once for each call. `place` stands for the function in messages.
     pub fn new<R: Route + 'static>(place: String, route: impl Fn(Purpose) -> R + Send + Sync + 'static) -> Self {
-        Self { route: Arc::new(move |purpose| Box::new(route(purpose))), place, schema: None }
+        Self { route: Arc::new(move |purpose| Box::new(route(purpose))), place, embedded: None }
     }
 
     /// Serves a function inside this process: the same services and messages, with no socket.
     pub fn embedded(function: impl Into<Handler>) -> Self {
         let function = function.into();
         let place = format!("the embedded function `{}`", function.name());
-        let schema = Some(function.schema().clone());
+        let embedded = Some(Arc::new(function.clone()));
         let routes = Services::new(function, usize::MAX, YEAR, embedded_budget()).routes();
         let routes = ServiceExt::<http::Request<tonic::body::Body>>::map_err(routes, |never| match never {});
         let transport = Transport::new(routes);
-        Self { schema, ..Self::new(place, move |_| transport.clone()) }
+        Self { embedded, ..Self::new(place, move |_| transport.clone()) }
     }
 
     /// Asks the function what it is.
     pub async fn describe(&self) -> Result<Description> {
+        if let Some(function) = &self.embedded {
+            return Ok(function.description());
+        }
         let question = |server| async { FunctionClient::new(server).describe(DescribeRequest {}).await };
-        let description = Description::new(self.ask(&mut *(self.route)(Purpose::Question), question).await?)?;
-        Ok(Description { schema: self.schema.clone().unwrap_or(description.schema), ..description })
+        Description::new(self.ask(&mut *(self.route)(Purpose::Question), question).await?)
     }
 
     /// Asks a function with [`CHECK_CAPABILITY`](crate::CHECK_CAPABILITY) whether options could work.

@@ -29,14 +29,18 @@ impl Description {
             [] => json!({}),
             text => serde_json::from_slice(text).context("the function's options schema is not JSON")?,
         };
-        Ok(Self {
+        Ok(Self::with_schema(answer, Schema::new(schema)))
+    }
+
+    pub(crate) fn with_schema(answer: DescribeResponse, schema: Schema) -> Self {
+        Self {
             stages: answer.stages().collect(),
             name: answer.name,
             version: answer.version,
             summary: answer.summary,
             capabilities: answer.capabilities,
-            schema: Schema::new(schema),
-        })
+            schema,
+        }
     }
 
     /// Whether the function declares a capability.

@@ -9,7 +9,7 @@ use pkgfn_memory::Account;
 use pkgfn_proto::{DescribeResponse, Query, Stage};
 use serde_json::Value;
 
-use crate::{Cancellation, Error, Input, Method, Output, Reporter, Result, Schema};
+use crate::{Cancellation, Description, Error, Input, Method, Output, Reporter, Result, Schema};
 
 /// The capability of a function that checks options before any step runs. Every [`Handler`] has it.
 pub const CHECK_CAPABILITY: &str = "check";
@@ -98,13 +98,21 @@ impl Handler {
     /// The schema of its options.
     pub fn schema(&self) -> &Schema {
         let given = || serde_json::from_slice(&self.info.options_schema).ok();
-        self.schema.get_or_init(|| Schema::new(given().unwrap_or_else(self.derive_schema)))
+        self.schema.get_or_init(|| given().map_or_else(|| Schema::derived((self.derive_schema)()), Schema::new))
     }
 
     /// What it answers to `Describe`.
     pub fn describe(&self) -> DescribeResponse {
-        let schema = self.schema().as_json();
-        let mut answer = DescribeResponse { options_schema: schema.to_string().into(), ..self.info.clone() };
+        DescribeResponse { options_schema: self.schema().as_json().to_string().into(), ..self.summarized() }
+    }
+
+    /// The same for this process, which shares the schema and what is compiled of it.
+    pub fn description(&self) -> Description {
+        Description::with_schema(self.summarized(), self.schema().clone())
+    }
+
+    fn summarized(&self) -> DescribeResponse {
+        let (mut answer, schema) = (self.info.clone(), self.schema().as_json());
         if answer.summary.is_empty() {
             answer.summary = schema.get("description").and_then(Value::as_str).unwrap_or_default().into();
         }

@@ -5,6 +5,7 @@ mod derive;
 mod full;
 #[cfg(any(test, not(feature = "json-schema")))]
 mod light;
+mod plain;
 mod wording;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,8 @@ use crate::{Error, Result};
 pub struct Schema {
     json: Arc<Value>,
     noun: &'static str,
+    /// It comes from a Rust type, so it need not be compiled just to see that it is valid.
+    is_derived: bool,
     validator: Arc<OnceLock<Result<Validator>>>,
 }
 
@@ -41,7 +44,12 @@ pub struct Needs {
 impl Schema {
     /// A schema for options.
     pub fn new(json: Value) -> Self {
-        Self { json: Arc::new(json), noun: "option", validator: Arc::default() }
+        Self { json: Arc::new(json), noun: "option", is_derived: false, validator: Arc::default() }
+    }
+
+    /// The same, for what [`derive_schema`] has made.
+    pub(crate) fn derived(json: Value) -> Self {
+        Self { is_derived: true, ..Self::new(json) }
     }
 
     /// Calls a key something other than an "option" in errors.
@@ -62,6 +70,9 @@ impl Schema {
             value = Map::new().into();
         }
         fill(&self.json, &mut value);
+        if self.is_derived && plain::surely_fits(&self.json, &value) {
+            return Ok(value);
+        }
         let faults = self.validator()?.faults(&self.json, &value, Wording(self.noun));
         Error::check(faults.into_iter().map(|(pointer, error)| place(&pointer, error)))?;
         Ok(value)

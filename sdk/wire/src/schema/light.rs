@@ -167,7 +167,7 @@ mod tests {
     use schemars::JsonSchema;
     use serde_json::{Value, json};
 
-    use super::super::{derive_schema, full};
+    use super::super::{derive_schema, full, plain};
     use super::{Validator, Wording};
 
     #[derive(JsonSchema)]
@@ -241,7 +241,7 @@ mod tests {
             ["a", "a"], {}, {"1": true}, {"1": "a"}, {"a/~": 1}, {"B": 1}, {"B": -1}, {"C": {"name": "a"}}, {"C": {}},
             {"name": "a"}, {"name": "a", "next": {"name": "b", "next": {"nam": "c"}}},
         ]);
-        let (mut accepted, mut refused) = (0, 0);
+        let (mut accepted, mut refused, mut plainly) = (0, 0, 0);
         for key in schema["properties"].as_object().unwrap().keys().map(String::as_str).chain(["other"]) {
             for value in values.as_array().unwrap() {
                 let options = json!({key: value});
@@ -251,10 +251,13 @@ mod tests {
                 ]
                 .map(|faults| faults.into_iter().map(|(pointer, _)| pointer).collect::<BTreeSet<_>>());
                 assert_eq!(found, expected, "{options}");
+                let is_plain = plain::surely_fits(&schema, &options);
+                assert!(expected.is_empty() || !is_plain, "{options}");
+                plainly += usize::from(is_plain);
                 *(if found.is_empty() { &mut accepted } else { &mut refused }) += 1;
             }
         }
-        assert!(accepted > 50 && refused > 300, "{accepted} and {refused}");
+        assert!(accepted > 50 && refused > 300 && plainly > 40, "{accepted}, {refused} and {plainly}");
     }
 
     #[test]
