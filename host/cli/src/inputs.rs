@@ -13,6 +13,7 @@ use pkgfn_runner::cluster::Cluster;
 use pkgfn_runner::{Environment, Functions, LocalDirectory, Pipeline, Progress};
 use pkgfn_sdk::proto::ClusterFacts;
 use pkgfn_sdk::{Bytes, ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
+use pkgfn_wire::TreeExt;
 use walkdir::WalkDir;
 
 use crate::arguments::PackageArguments;
@@ -149,7 +150,7 @@ impl<'a> Inputs<'a> {
     /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
     pub async fn fetch(&self, pipeline: &Pipeline<'_>, last: Option<usize>) -> Result<Tree> {
         let Some(folder) = &self.arguments.from_dir else { return pipeline.fetch(last).await };
-        let mut tree = Tree::read_dir(folder).context("--from-dir")?;
+        let mut tree = Tree::list_dir(folder).context("--from-dir")?;
         pkgfn_inputs::mark_broken_links(&mut tree, |_| None).map(|()| tree)
     }
 

@@ -29,6 +29,11 @@ pub fn share_process(memory_limit_mib: Option<u32>) {
     start_upkeep();
 }
 
+/// Whether this is a host for many tenants.
+pub(crate) fn is_shared() -> bool {
+    EMBEDDED_BUDGET.get().is_some()
+}
+
 /// The budget of embedded functions. One user's own command has no neighbour to spare.
 pub(crate) fn embedded_budget() -> Budget {
     EMBEDDED_BUDGET.get().cloned().unwrap_or_else(Budget::unlimited)

@@ -1,6 +1,7 @@
 //! Requests and results as whole values, and their chunked form on the wire. Server and client both use it.
 
 mod assemble;
+mod handover;
 mod part;
 mod split;
 
@@ -8,6 +9,7 @@ use std::fmt;
 
 pub(crate) use assemble::Assembler;
 use bytes::Bytes;
+pub(crate) use handover::Handover;
 pub use part::Done;
 pub(crate) use part::{Message, Part};
 use pkgfn_proto::{Call, Change, Deployment, Observation, Reference};

@@ -2,10 +2,12 @@
 
 mod content;
 mod disk;
+mod unread;
 
 use std::collections::btree_map::{BTreeMap, Range};
 use std::iter::Map;
 use std::ops::Bound;
+use std::path::Path;
 
 use bytes::Bytes;
 pub use content::{Content, ContentExt, Spool};
@@ -152,6 +154,9 @@ pub trait TreeExt {
     /// The entries under a clean path, with their paths from the root, in the byte order of the paths.
     fn below(&self, folder: &str) -> Entries<'_>;
 
+    /// Like [`Tree::read_dir`], but each file is read only when its content is needed, and must be unchanged then.
+    fn list_dir(root: &Path) -> Result<Tree>;
+
     /// Adds all of another tree under a folder.
     fn mount(&mut self, folder: &str, other: Tree) -> Result<()>;
 
@@ -179,6 +184,10 @@ impl TreeExt for Tree {
             _ => (Bound::Included(format!("{folder}/")), Bound::Excluded(format!("{folder}0"))),
         };
         self.entries.range::<String, _>(range).map(|(path, entry)| (path.as_str(), entry))
+    }
+
+    fn list_dir(root: &Path) -> Result<Self> {
+        disk::list(root)
     }
 
     fn mount(&mut self, folder: &str, other: Self) -> Result<()> {

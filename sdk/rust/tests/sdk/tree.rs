@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use pkgfn_fixture::Folder;
 use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Bytes, Tree};
+use pkgfn_wire::TreeExt;
 
 use crate::support::assert_fails;
 
@@ -56,4 +57,27 @@ fn a_folder_keeps_modes_and_links() {
     folder.write(".git/HEAD", "passed over");
     assert_eq!(format!("{:?}", Tree::read_dir(folder.path()).unwrap()), format!("{tree:?}"));
     assert_fails(tree.write_to(folder.path()), "exists");
+}
+
+#[test]
+fn a_listed_file_is_read_when_it_is_needed_and_only_as_it_was() {
+    let (folder, outside) = (Folder::new(), Folder::new());
+    for name in ["same", "grown", "gone", "swapped"] {
+        folder.write(name, "one");
+    }
+    folder.write("log", "");
+    outside.write("secret", "two");
+    let tree = Tree::list_dir(folder.path()).unwrap();
+    assert_eq!(format!("{:?}", Tree::read_dir(folder.path()).unwrap()), format!("{tree:?}"));
+
+    for name in ["grown", "log"] {
+        folder.write(name, "one more");
+    }
+    ["gone", "swapped"].iter().for_each(|name| fs::remove_file(folder.join(name)).unwrap());
+    std::os::unix::fs::symlink(outside.join("secret"), folder.join("swapped")).unwrap();
+    assert_eq!(tree.read("same").unwrap(), "one");
+    assert_eq!(tree.read("log").unwrap(), "");
+    assert_fails(tree.read("grown"), "grown: it has changed");
+    assert_fails(tree.read("swapped"), "swapped: it has changed");
+    assert_fails(tree.read("gone"), "gone: No such file");
 }

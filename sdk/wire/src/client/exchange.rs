@@ -13,7 +13,7 @@ use tonic::{Code, Request, Status};
 
 use super::route::{Loss, Transport, is_loss, is_refusal};
 use super::{Client, Host};
-use crate::stream::{Assembler, Input, Message, Method, Output, Part};
+use crate::stream::{Assembler, Handover, Input, Message, Method, Output, Part};
 use crate::{Error, Event, Result, ResultExt};
 
 pub(super) enum Outcome {
@@ -31,12 +31,17 @@ impl Client {
         &self,
         server: Transport,
         method: Method,
-        input: Input,
+        mut input: Input,
         timeout: Duration,
         host: &dyn Host,
     ) -> Result<Outcome> {
         let is_dry_run = input.deployment.as_ref().is_some_and(|deployment| deployment.dry_run);
         let writes = matches!(method, Method::Deploy | Method::Delete) && !is_dry_run;
+        // Where tenants share the memory, each end counts a copy of its own.
+        let handover = (self.embedded.is_some() && !crate::process::is_shared()).then(Handover::default);
+        if let Some(handover) = &handover {
+            handover.swap(input.tree.take().filter(|_| method == Method::Template));
+        }
         // A file that cannot be read ends the request early, and the server then refuses it.
         let unsent = Arc::new(OnceLock::new());
         let note = unsent.clone();
@@ -50,11 +55,19 @@ impl Client {
             Method::Template => open::<proto::TemplateRequest, proto::TemplateResponse>,
             Method::Deploy | Method::Delete | Method::Inspect => open::<proto::DeployRequest, proto::DeployResponse>,
         };
-        let outcome = self.receive(open(server, method, Box::new(parts), timeout), host, &sent, writes).await;
+        let answer = open(server, method, Box::new(parts), timeout, handover.clone());
+        let outcome = self.receive(answer, host, &sent, writes, handover).await;
         unsent.get().map_or(outcome, |error| Err(error.clone()))
     }
 
-    async fn receive(&self, mut parts: Incoming, host: &dyn Host, sent: &AtomicBool, writes: bool) -> Result<Outcome> {
+    async fn receive(
+        &self,
+        mut parts: Incoming,
+        host: &dyn Host,
+        sent: &AtomicBool,
+        writes: bool,
+        handover: Option<Handover>,
+    ) -> Result<Outcome> {
         let (mut assembler, mut last, mut has_started) = (Assembler::default(), None, false);
         let mut is_repeatable = !writes;
         while let Some(part) = parts.next().await {
@@ -86,6 +99,7 @@ impl Client {
         }
         match last {
             Some(Part::Done(done)) => {
+                assembler.add_tree(handover.and_then(|it| it.swap(None))).context("the function's result")?;
                 let Input { tree, yaml, .. } = assembler.finish().context("the function's result")?;
                 Ok(Outcome::Done(Output { tree, yaml, done }))
             }
@@ -118,6 +132,7 @@ fn open<Q: Message, R: Message>(
     method: Method,
     parts: Box<dyn Iterator<Item = Part> + Send>,
     timeout: Duration,
+    handover: Option<Handover>,
 ) -> Incoming {
     let path = PathAndQuery::from_static(match method {
         Method::Fetch => "/pkgfn.v1.Fetch/Fetch",
@@ -129,6 +144,9 @@ fn open<Q: Message, R: Message>(
     let messages: BoxStream<'static, Q> = stream::iter(parts.filter_map(Q::from_part)).boxed();
     let mut request = Request::new(messages);
     request.set_timeout(timeout);
+    if let Some(handover) = handover {
+        request.extensions_mut().insert(handover);
+    }
     let response = async move {
         let mut grpc = tonic::client::Grpc::new(transport);
         grpc.ready().await?;

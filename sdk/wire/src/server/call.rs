@@ -15,8 +15,8 @@ use tracing::{Instrument, Span, field};
 
 use super::memory::{AccountGuard, CallWatcher, least_for, on_account};
 use super::{Services, metrics};
-use crate::stream::{Assembler, Done, Input, Message, Method, Output, Part, Parts};
-use crate::{CallState, Cancellation, Error, Event, Handler, OpenQueries, Reporter};
+use crate::stream::{Assembler, Done, Handover, Input, Message, Method, Output, Part, Parts};
+use crate::{CallState, Cancellation, Error, Event, Handler, OpenQueries, Reporter, Tree};
 
 pub(super) type Replies<M> = BoxStream<'static, Result<M, Status>>;
 
@@ -59,6 +59,7 @@ impl Services {
             }
         });
         let cancellation = Cancellation::default();
+        let handover = request.extensions().get().cloned();
         let parts = request.into_inner().map(|message| message.map(Q::into_part)).boxed();
         let function = self.function.name();
         // At this level it is there whatever `--log` says, so a warning names its App too.
@@ -70,7 +71,7 @@ impl Services {
             step = field::Empty,
             outcome = field::Empty
         );
-        let work = self.clone().run(method, parts, report, cancellation.clone(), deadline, open_queries);
+        let work = self.clone().run(method, (parts, handover), report, cancellation.clone(), deadline, open_queries);
         let cancel = CancelOnDrop(cancellation);
         let task = async move {
             let last = tokio::select! {
@@ -103,7 +104,7 @@ impl Services {
     async fn run(
         self,
         method: Method,
-        mut parts: Incoming,
+        (mut parts, handover): (Incoming, Option<Handover>),
         report: Reporter,
         cancellation: Cancellation,
         deadline: Instant,
@@ -121,8 +122,9 @@ impl Services {
         let account = self.budget.open(tenant, deadline, CallWatcher::new(report.clone()));
         let _guard = AccountGuard(account.clone());
         let state = CallState { report, cancellation, deadline, account: account.clone(), open_queries };
-        let result = match read(method, call, parts, &account).await? {
-            Ok(input) => answer(self.function, method, input, state).await,
+        let tree = handover.as_ref().and_then(|it| it.swap(None));
+        let result = match read(method, call, tree, parts, &account).await? {
+            Ok(input) => answer(self.function, method, input, state, handover).await,
             Err(refused) => outcome(Err(refused.into()), Vec::new()),
         };
         metrics::MEMORY_REFUSALS.add(account.refusal().is_some());
@@ -135,7 +137,13 @@ impl Services {
 
 type Incoming = BoxStream<'static, Result<Option<Part>, Status>>;
 
-async fn answer(function: Handler, method: Method, mut input: Input, state: CallState) -> Parts {
+async fn answer(
+    function: Handler,
+    method: Method,
+    mut input: Input,
+    state: CallState,
+    handover: Option<Handover>,
+) -> Parts {
     let options = mem::take(&mut input.call.options);
     let (account, open_queries) = (state.account.clone(), state.open_queries.clone());
     let work = async {
@@ -146,6 +154,9 @@ async fn answer(function: Handler, method: Method, mut input: Input, state: Call
             && done.reusable
         {
             done.instance = instance;
+        }
+        if let Some(handover) = handover {
+            handover.swap(output.tree.take());
         }
         Ok::<_, Error>(output)
     };
@@ -171,11 +182,13 @@ fn outcome(result: Result<Output, Error>, queries: Vec<Query>) -> Parts {
 async fn read(
     method: Method,
     call: Call,
+    tree: Option<Tree>,
     mut parts: Incoming,
     account: &Account,
 ) -> Result<Result<Input, Refused>, Status> {
     let invalid = |error: Error| Status::invalid_argument(error.to_string());
     let (mut assembler, mut room) = (Assembler::default(), Reservation::of(account));
+    assembler.add_tree(tree).map_err(invalid)?;
     let least = least_for(method) + parsed_size(&call.options);
     loop {
         if let Err(refused) = room.cover(least + assembler.footprint()).await {

@@ -66,6 +66,24 @@ impl Assembler {
         Ok(())
     }
 
+    /// Takes a whole tree, as if it had come in parts.
+    pub(crate) fn add_tree(&mut self, tree: Option<Tree>) -> Result<()> {
+        let Some(tree) = tree else { return Ok(()) };
+        self.input.tree.get_or_insert_default();
+        for (path, mut entry) in tree {
+            match &mut entry {
+                Entry::File { content, mode } => {
+                    *mode = file_mode(*mode);
+                    self.count_content(content.len())?;
+                }
+                Entry::Link(target) => self.count(target.len())?,
+                Entry::Directory => {}
+            }
+            self.insert(&path, entry)?;
+        }
+        Ok(())
+    }
+
     /// All the data, with no `call`.
     pub(crate) fn finish(mut self) -> Result<Input> {
         self.close_file()?;
@@ -101,16 +119,21 @@ impl Assembler {
         Ok(())
     }
 
-    fn add_entry(&mut self, entry: TreeEntry) -> Result<()> {
-        self.tree_bytes += entry.data.len() as u64;
+    fn count_content(&mut self, bytes: u64) -> Result<()> {
+        self.tree_bytes += bytes;
         if self.tree_bytes > MAX_TREE_BYTES {
             return Err(Error::new(format!("the tree is over {:.0}", ByteSize(MAX_TREE_BYTES))));
         }
+        Ok(())
+    }
+
+    fn add_entry(&mut self, entry: TreeEntry) -> Result<()> {
+        self.count_content(entry.data.len() as u64)?;
         if entry.kind() != Kind::More {
             self.close_file()?;
         }
         match entry.kind() {
-            Kind::File => self.open_file = Some((entry.path, if entry.mode == 0 { 0o644 } else { entry.mode & 0o777 })),
+            Kind::File => self.open_file = Some((entry.path, file_mode(entry.mode))),
             Kind::More if self.open_file.is_some() => {}
             Kind::Directory => return self.insert(&entry.path, Entry::Directory),
             Kind::Link => {
@@ -138,4 +161,8 @@ impl Assembler {
         let added = tree.len().saturating_sub(before);
         self.count(path.len() * added)
     }
+}
+
+fn file_mode(given: u32) -> u32 {
+    if given == 0 { 0o644 } else { given & 0o777 }
 }

@@ -9,6 +9,8 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use pkgfn_memory::Reservation;
 
+use super::unread::Unread;
+
 /// How much of one tree stays in memory. Real packages are a few megabytes.
 pub(crate) const MEMORY_BUDGET: usize = 8 << 20;
 
@@ -29,6 +31,7 @@ pub struct Content(Place);
 enum Place {
     Memory(Bytes),
     Disk { file: Arc<File>, offset: u64, len: u64 },
+    Unread(Arc<Unread>),
 }
 
 impl Content {
@@ -37,6 +40,7 @@ impl Content {
         match &self.0 {
             Place::Memory(bytes) => bytes.len() as u64,
             Place::Disk { len, .. } => *len,
+            Place::Unread(file) => file.len,
         }
     }
 
@@ -47,9 +51,11 @@ impl Content {
 
     /// All the bytes, in memory. Those read from disk count against the call's memory while they live.
     pub fn bytes(&self) -> io::Result<Bytes> {
-        let Place::Disk { len, .. } = self.0 else { return self.slice(0, usize::MAX) };
+        if let Place::Memory(bytes) = &self.0 {
+            return Ok(bytes.clone());
+        }
         let mut room = Reservation::current();
-        room.add_blocking(usize::try_from(len).unwrap_or(usize::MAX)).map_err(io::Error::other)?;
+        room.add_blocking(usize::try_from(self.len()).unwrap_or(usize::MAX)).map_err(io::Error::other)?;
         Ok(Bytes::from_owner(Counted { bytes: self.slice(0, usize::MAX)?, _room: room }))
     }
 
@@ -57,7 +63,13 @@ impl Content {
     pub(super) fn write_to(&self, out: &mut impl io::Write) -> io::Result<()> {
         match &self.0 {
             Place::Memory(bytes) => out.write_all(bytes),
-            Place::Disk { .. } => io::copy(&mut io::BufReader::with_capacity(128 << 10, self.reader()), out).map(drop),
+            _ => {
+                let (mut reader, mut buffer) = (self.reader(), vec![0; self.len().min(256 << 10) as usize]);
+                while let length @ 1.. = reader.read(&mut buffer)? {
+                    out.write_all(&buffer[..length])?;
+                }
+                Ok(())
+            }
         }
     }
 
@@ -98,6 +110,7 @@ impl ContentExt for Content {
                 file.read_exact_at(&mut buffer, offset + start)?;
                 Ok(buffer.into())
             }
+            Place::Unread(file) => opened(file)?.slice(start, most),
         }
     }
 }
@@ -106,6 +119,16 @@ impl From<Bytes> for Content {
     fn from(bytes: Bytes) -> Self {
         Self(Place::Memory(bytes))
     }
+}
+
+impl From<Unread> for Content {
+    fn from(file: Unread) -> Self {
+        Self(Place::Unread(Arc::new(file)))
+    }
+}
+
+fn opened(file: &Unread) -> io::Result<Content> {
+    Ok(Content::region(Arc::new(file.open()?), 0, file.len))
 }
 
 impl fmt::Debug for Content {
@@ -136,6 +159,10 @@ impl Read for Reader {
         match &self.content.0 {
             Place::Memory(bytes) => buffer[..count].copy_from_slice(&bytes[self.position as usize..][..count]),
             Place::Disk { file, offset, .. } => file.read_exact_at(&mut buffer[..count], offset + self.position)?,
+            Place::Unread(file) => {
+                self.content = opened(file)?;
+                return self.read(buffer);
+            }
         }
         self.position += count as u64;
         Ok(count)
