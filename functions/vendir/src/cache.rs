@@ -134,7 +134,7 @@ async fn load(path: Option<PathBuf>) -> Option<Contents> {
     let file = File::open(path?).ok()?;
     // The time of last use decides what is evicted.
     let _ = file.set_modified(SystemTime::now());
-    tokio::task::spawn_blocking(|| pack::open(file)).await.ok()?
+    pack::open(file).await
 }
 
 fn store(mut pack: File, folder: &Path, path: &Path) -> io::Result<()> {

@@ -16,6 +16,7 @@ use pkgfn_sdk::tree::{Content, Entry};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree};
 use pkgfn_wire::{ContentExt, TreeExt};
 use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::settings::Limits;
@@ -24,6 +25,9 @@ use crate::settings::Limits;
 const MAGIC: &[u8; 8] = b"pkgfn-3\n";
 const TRAILER: u64 = 20;
 const BUFFER: usize = 128 << 10;
+/// How a pack is divided for its checksum.
+const MOST_PARTS: u64 = 4;
+const SMALLEST_PART: u64 = 2 << 20;
 /// A tree's paths and link targets are held in memory, so they have a limit of their own.
 const MAX_NAME_BYTES: usize = 32 << 20;
 const MAX_METADATA: u64 = 8 << 20;
@@ -72,22 +76,40 @@ struct Index {
 }
 
 /// Reads a pack, or gives `None` if any byte of it is damaged.
-pub(crate) fn open(file: File) -> Option<Contents> {
-    let (mut offset, mut checksum, mut magic) = ([0; 8], [0; 4], [0; 8]);
+pub(crate) async fn open(file: File) -> Option<Contents> {
+    let (file, mut trailer) = (Arc::new(file), [0; TRAILER as usize]);
     let index_end = file.metadata().ok()?.len().checked_sub(TRAILER)?;
-    file.read_exact_at(&mut offset, index_end).ok()?;
-    file.read_exact_at(&mut checksum, index_end + 8).ok()?;
-    file.read_exact_at(&mut magic, index_end + 12).ok()?;
-
-    let (mut crc, mut buffer, mut checked) = (Crc::new(), vec![0; BUFFER], (&file).take(index_end + 8));
-    while let length @ 1.. = checked.read(&mut buffer).ok()? {
-        crc.update(&buffer[..length]);
-    }
-    if &magic != MAGIC || crc.sum().to_le_bytes() != checksum {
+    file.read_exact_at(&mut trailer, index_end).ok()?;
+    let (offset, rest) = trailer.split_first_chunk()?;
+    let (sum, magic) = rest.split_first_chunk()?;
+    if magic != MAGIC || checksum(&file, index_end + 8).await? != u32::from_le_bytes(*sum) {
         return None;
     }
+    let offset = u64::from_le_bytes(*offset);
+    spawn_blocking(move || read_index(&file, offset, index_end)).await.ok()?
+}
 
-    let (file, offset) = (Arc::new(file), u64::from_le_bytes(offset));
+/// The CRC-32 of a file's first bytes. Those of a large file are read in a few parts at once.
+async fn checksum(file: &Arc<File>, length: u64) -> Option<u32> {
+    let part_length = length.div_ceil(MOST_PARTS).max(SMALLEST_PART);
+    let parts = (0..length).step_by(usize::try_from(part_length).ok()?).map(|start| {
+        let mut part = Content::region(file.clone(), start, part_length.min(length - start)).reader();
+        spawn_blocking(move || {
+            let (mut crc, mut buffer) = (Crc::new(), vec![0; BUFFER]);
+            while let length @ 1.. = part.read(&mut buffer).ok()? {
+                crc.update(&buffer[..length]);
+            }
+            Some(crc)
+        })
+    });
+    let mut whole = Crc::new();
+    for part in futures::future::join_all(parts).await {
+        whole.combine(&part.ok()??);
+    }
+    Some(whole.sum())
+}
+
+fn read_index(file: &Arc<File>, offset: u64, index_end: u64) -> Option<Contents> {
     let index = Content::region(file.clone(), offset, index_end.checked_sub(offset)?).bytes().ok()?;
     let Index { revision, details, warnings, lfs_pointers, relocations, files, links } =
         serde_json::from_slice(&index).ok()?;
@@ -137,7 +159,7 @@ impl PackWriter {
     /// Runs blocking work off the runtime. If the future is dropped, the work stops at its next write.
     pub async fn blocking(mut self, work: impl FnOnce(&mut Self) -> Result<()> + Send + 'static) -> Result<Self> {
         let guard = self.cancelled.clone().drop_guard();
-        let outcome = tokio::task::spawn_blocking(move || work(&mut self).map(|()| self)).await;
+        let outcome = spawn_blocking(move || work(&mut self).map(|()| self)).await;
         guard.disarm();
         outcome?
     }

@@ -128,6 +128,31 @@ async fn a_damaged_entry_is_fetched_again() {
 }
 
 #[tokio::test]
+async fn a_large_entry_is_checked_throughout_and_shares_nothing_with_a_folder() {
+    let content = "0123456789\n".repeat(600_000);
+    let (fetcher, web) = (Fetcher::new(), serving(content.as_str()));
+    let trial = pinned(&fetcher, &web, "/a.txt", &content);
+    trial.fetch().await.unwrap();
+    let entry = fetcher.entries().remove(0);
+    let good = std::fs::read(&entry).unwrap();
+    for at in [2 << 20, (4 << 20) - 1, content.len() - 1] {
+        std::fs::write(&entry, [&good[..at], b"x", &good[at + 1..]].concat()).unwrap();
+        assert!(text(&trial.fetch().await.unwrap(), "a.txt") == content);
+    }
+
+    let mut tree = trial.fetch().await.unwrap().tree;
+    assert_eq!(web.take_requests().len(), 4);
+    tree.insert("b/copy.txt", tree.get("a.txt").unwrap().clone()).unwrap();
+    let folder = Folder::new();
+    tree.write_to(folder.path()).unwrap();
+    for name in ["a.txt", "b/copy.txt"] {
+        assert!(std::fs::read_to_string(folder.join(name)).unwrap() == content);
+        std::fs::write(folder.join(name), "edited").unwrap();
+    }
+    assert!(std::fs::read(&entry).unwrap() == good);
+}
+
+#[tokio::test]
 async fn an_unusable_cache_folder_is_only_a_warning() {
     let (folder, web) = (Folder::with_files(&[("file", "")]), serving("a: 1"));
     let trial = pinned(&Fetcher::with(|settings| settings.cache_dir = Some(folder.join("file"))), &web, "/a", "a: 1");
