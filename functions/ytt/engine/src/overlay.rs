@@ -2,6 +2,7 @@
 
 mod counts;
 mod matcher;
+mod names;
 mod operation;
 mod plain;
 
@@ -9,6 +10,7 @@ use pkgfn_starlark::{Args, Error, Result, Thread, Value, bail, limits};
 
 use counts::Counts;
 pub use matcher::Matcher;
+use names::{NameIndex, remove_at};
 use operation::Operation;
 pub use plain::merge_plainly;
 
@@ -36,13 +38,27 @@ struct Target<'a> {
     kind: Kind,
     items: &'a mut Vec<Item>,
     keys: KeyIndex,
+    names: NameIndex,
     /// Its first item is the match, whatever `by` says.
     exact: bool,
 }
 
 impl<'a> Target<'a> {
     fn new(kind: Kind, items: &'a mut Vec<Item>) -> Self {
-        Self { kind, items, keys: KeyIndex::default(), exact: false }
+        Self { kind, items, keys: KeyIndex::default(), names: NameIndex::default(), exact: false }
+    }
+
+    /// The indexes of the items that `by` matches.
+    fn find(&mut self, thread: &mut Thread, by: &Value, right: &Node) -> Result<Vec<usize>> {
+        let indexed = match matcher::key_of(by) {
+            Some(key) if self.kind == Kind::List => self.names.find(self.items, &key, right),
+            _ => Ok(None),
+        };
+        if let Ok(Some(matches)) = indexed {
+            return Ok(matches);
+        }
+        self.names.settle(self.items);
+        indexed.and_then(|_| matcher::find(thread, by, self.kind, self.items, right))
     }
 }
 
@@ -100,7 +116,9 @@ impl<'a> Overlay<'a> {
         match left.collection_mut() {
             Some((left_kind, items)) if left_kind == kind => items.edit(|items| {
                 let mut target = Target::new(kind, items);
-                overlays.iter().try_for_each(|overlay| self.item(&mut target, overlay, defaults))
+                let outcome = overlays.iter().try_for_each(|overlay| self.item(&mut target, overlay, defaults));
+                target.names.settle(target.items);
+                outcome
             }),
             _ => bail!("a value of type {} cannot be merged into one of type {}", kind.name(), left.type_name()),
         }
@@ -138,9 +156,9 @@ impl<'a> Overlay<'a> {
                     self.merge_item(item, overlay, &shared, defaults)?;
                 }
             }
+            Operation::Remove if matches.is_empty() || target.names.remove(&matches) => {}
             Operation::Remove => {
-                let (mut doomed, mut at) = (matches.iter().peekable(), 0..);
-                items.retain(|_| doomed.next_if_eq(&&at.next().unwrap_or_default()).is_none());
+                remove_at(items, matches);
                 target.keys.reset();
             }
             Operation::Replace { via, or_add } => {
@@ -152,7 +170,7 @@ impl<'a> Overlay<'a> {
                 }
             }
             Operation::Insert { via, before, after } => {
-                let mut matches = matches.into_iter().peekable();
+                let mut matches = target.names.settle_with(items, matches).into_iter().peekable();
                 for (at, item) in std::mem::take(items).into_iter().enumerate() {
                     let new = matches.next_if_eq(&at).map(|_| self.rewritten(overlay, via, Some(&item)));
                     let mut new = new.transpose()?;
@@ -180,7 +198,7 @@ impl<'a> Overlay<'a> {
                 bail!("the overlay gives the map the key `{}` twice", overlay.key);
             }
         }
-        limits::check_items(items.len())
+        limits::check_items(items.len() - target.names.removed())
     }
 
     fn merge_item(&mut self, left: &mut Item, overlay: &Item, value: &Node, defaults: Counts<'_>) -> Result<()> {
@@ -233,13 +251,16 @@ impl<'a> Overlay<'a> {
             _ if target.exact => vec![0],
             None if target.kind == Kind::Map => target.keys.find(target.items, &overlay.key).into_iter().collect(),
             None => bail!("@{MATCH} needs the argument `by`, to say what it matches"),
-            Some(by) => matcher::find(self.thread, by, target.kind, target.items, &overlay.value)?,
+            Some(by) => target.find(self.thread, by, &overlay.value)?,
         };
         let counts = counts.or(defaults);
         match counts.allow(self.thread, matches.len())? {
             true => Ok(Some(matches)),
             false if counts.when.is_some() => Ok(None),
-            false if by.is_none() && matches.is_empty() => Err(missing_key(&overlay.key, target.items)),
+            false if by.is_none() && matches.is_empty() => {
+                let is_shown = self.problems.as_ref().is_none_or(|problems| problems.has_room());
+                Err(missing_key(&overlay.key, if is_shown { target.items } else { &[] }))
+            }
             false => Err(counts.mismatch(matches.iter().map(|at| &target.items[*at].position))),
         }
     }

@@ -28,6 +28,11 @@ impl Problems {
         }
     }
 
+    /// Whether the next one will be shown, and so is worth a search for what was meant.
+    pub fn has_room(&self) -> bool {
+        self.count < SHOWN
+    }
+
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }

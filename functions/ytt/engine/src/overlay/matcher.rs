@@ -41,6 +41,15 @@ struct Candidate<'a> {
     right: &'a Node,
 }
 
+/// The key by whose value `by` matches, if that is all it does.
+pub(super) fn key_of(by: &Value) -> Option<Node> {
+    match (by, by.downcast::<Matcher>()) {
+        (Value::Str(key), _) => Some(Node::Str(key.clone())),
+        (_, Some(Matcher::MapKey(key))) => Some(key.clone()),
+        _ => None,
+    }
+}
+
 /// The indexes of the items that `by` matches.
 pub(super) fn find(
     thread: &mut Thread,

@@ -44,7 +44,10 @@ impl Type {
                             field.conform(&mut item, &Path::Key(path, &key), problems)?;
                             items.push(item);
                         }
-                        None => problems.note(Err(self.unknown(&item, &Path::Key(path, &key))))?,
+                        None => {
+                            let error = self.unknown(&item, &Path::Key(path, &key), problems.has_room());
+                            problems.note(Err(error))?;
+                        }
                     }
                 }
                 let mut given = KeyIndex::default();
@@ -81,10 +84,10 @@ impl Type {
             .with_help(format!("it is declared at {}{advice}", self.position))
     }
 
-    fn unknown(&self, item: &Item, path: &Path<'_>) -> Error {
+    fn unknown(&self, item: &Item, path: &Path<'_>, is_shown: bool) -> Error {
         const LISTED: usize = 12;
         let error = item.position.error(format!("unknown value {path}"));
-        let Shape::Map(fields) = &self.shape else { return error };
+        let (Shape::Map(fields), true) = (&self.shape, is_shown) else { return error };
         let names: Vec<_> = fields.keys().map(Node::to_string).collect();
         let meant = nearest(&item.key.to_string(), &names).and_then(|name| names.iter().position(|it| it == name));
         error.with_help(match meant {

@@ -5,7 +5,7 @@
 //! content. An edit stores its result there, and the other places catch up in [`Node::refresh`].
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use pkgfn_starlark::heap::{self, Mutable};
 use pkgfn_starlark::limits::{self, Charge};
@@ -27,8 +27,13 @@ pub struct Identity {
     /// The run that made it, if a module has it. Each `load` of that module should have got one of its own.
     module: Option<Origin>,
     tracked: Cell<bool>,
+    /// Who wants to hear of the next edit.
+    watcher: RefCell<Option<Watcher>>,
     _charge: Charge,
 }
+
+/// A list of numbers, and the one to add to it.
+type Watcher = (Weak<RefCell<Vec<usize>>>, usize);
 
 impl Identity {
     /// Calls `run`, which runs a module.
@@ -41,7 +46,7 @@ impl Identity {
 
     fn new(node: Node, module: Option<Origin>) -> Rc<Self> {
         let charge = Charge::new(2 * size_of::<Self>());
-        Rc::new(Self { latest: node.into(), module, tracked: false.into(), _charge: charge })
+        Rc::new(Self { latest: node.into(), module, tracked: false.into(), watcher: None.into(), _charge: charge })
     }
 
     /// The identity that the node has, or a new one.
@@ -70,6 +75,16 @@ impl Identity {
             heap::track(self);
         }
         self.latest.replace(latest);
+        self.replace_watcher(None);
+    }
+
+    /// There is room for one watcher, so one that is pushed out is told too.
+    fn replace_watcher(&self, watcher: Option<Watcher>) {
+        if let Some((list, number)) = self.watcher.replace(watcher)
+            && let Some(list) = list.upgrade()
+        {
+            list.borrow_mut().push(number);
+        }
     }
 
     /// Has the other places catch up.
@@ -253,6 +268,16 @@ impl Item {
         if self.annotations.identity().is_none() {
             self.value.share_as(module);
             self.annotations.set_identity(Some(Identity::new(self.value.clone(), module)));
+        }
+    }
+
+    /// Adds `number` to `list` when the item or its value is next edited, if that can happen at another place.
+    pub fn watch(&self, list: &Rc<RefCell<Vec<usize>>>, number: usize) {
+        let is_same = |(other, its): &Watcher| *its == number && other.as_ptr() == Rc::as_ptr(list);
+        for identity in self.annotations.identity().into_iter().chain(self.value.identity()) {
+            if !identity.watcher.borrow().as_ref().is_some_and(is_same) {
+                identity.replace_watcher(Some((Rc::downgrade(list), number)));
+            }
         }
     }
 

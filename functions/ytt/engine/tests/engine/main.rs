@@ -2,6 +2,7 @@
 
 mod cases;
 mod generated;
+mod growth;
 mod limits;
 mod modules;
 mod mutations;
