@@ -198,7 +198,7 @@ def compare(contenders: list[Tool], runs: int, is_small: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pkgfn", required=True, type=Path, help="a release build")
-    parser.add_argument("--runs", type=int, default=31, help="runs of a small bundle; a large one gets 3")
+    parser.add_argument("--runs", type=int, default=31, help="runs of a small bundle; a large one gets 7")
     parser.add_argument("--large", type=int, nargs="*", default=[64, 256], metavar="MIB", help="large bundles' sizes")
     arguments = parser.parse_args()
 
@@ -213,7 +213,7 @@ def main() -> None:
             shutil.rmtree(folder)
             print(f"{name}: {count} files, {count * size / MIB:.1f} MiB")
             contenders = tools(str(arguments.pkgfn.resolve()), bundle, Path(scratch))
-            compare(contenders, arguments.runs if size < MIB else 3, is_small=size < MIB)
+            compare(contenders, arguments.runs if size < MIB else 7, is_small=size < MIB)
 
 
 if __name__ == "__main__":
