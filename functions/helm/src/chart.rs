@@ -7,6 +7,7 @@ use pkgfn_archive::{Member, read_tar};
 use pkgfn_inputs::{files_under, is_within};
 use pkgfn_sdk::tree::{Content, Entry, clean_path};
 use pkgfn_sdk::{Bytes, Error, Result, ResultExt, Tree, ValuesFile};
+use pkgfn_wire::TreeExt;
 use sha2::{Digest, Sha256};
 
 use crate::purity::Purity;
@@ -132,4 +133,15 @@ pub fn files<'a>(tree: &'a Tree, folder: &str) -> Result<Vec<(String, &'a Conten
     let files = files_under(tree, folder, |name, target| tree.get(target).is_none() || is_within(name, target))?;
     let relative = |name: String| name[folder.len()..].trim_start_matches('/').to_owned();
     Ok(files.into_iter().map(|(name, content)| (relative(name), content)).collect())
+}
+
+/// The part of a tree that helm can read for the chart at a clean path. Only a link leads out of a chart.
+pub fn reach(tree: Tree, path: &str) -> Result<Tree> {
+    if path.is_empty() || tree.below(path).any(|(_, entry)| matches!(entry, Entry::Link(_))) {
+        return Ok(tree);
+    }
+    let mut part = Tree::default();
+    let mut entries = tree.get(path).map(|entry| (path, entry)).into_iter().chain(tree.below(path));
+    entries.try_for_each(|(path, entry)| part.insert(path, entry.clone()))?;
+    Ok(part)
 }

@@ -111,7 +111,7 @@ impl Render for Helm {
         let read = move || {
             dependencies::add(&mut tree, &folder)?;
             let chart = Chart::read(&tree, &folder, &files)?;
-            Ok((Inputs::new(&chart, &release, &files)?, chart, tree))
+            Ok((Inputs::new(&chart, &release, &files)?, chart, chart::reach(tree, &folder)?))
         };
         let (inputs, chart, tree) = context.blocking(read).await?;
 
