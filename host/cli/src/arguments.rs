@@ -10,7 +10,7 @@ use pkgfn_wire::TlsDir;
 
 use crate::set::{Assignments, SetParser};
 
-/// What to run, and with which functions.
+// What to run, and with which functions.
 #[derive(Args, Clone, Default)]
 pub struct PackageArguments {
     /// A file or folder of Apps, Packages, PackageInstalls, PackageFunctions, Secrets and ConfigMaps; `-` is stdin
@@ -65,7 +65,7 @@ impl PackageArguments {
     }
 }
 
-/// Function servers that run already.
+// Function servers that run already.
 #[derive(Args, Clone, Default)]
 pub struct ServerArguments {
     /// For steps whose `ref` or `image` is NAME: `./PROGRAM`, `krm:./PROGRAM`, `start:./SERVER`, `unix:PATH` or `HOST:PORT`

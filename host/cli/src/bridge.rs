@@ -14,7 +14,7 @@ use pkgfn_sdk::{Error, Result, ResultExt};
 
 use crate::arguments::{ServerArguments, pair};
 use crate::builtins;
-use crate::runtime::run_until_interrupted;
+use crate::runtime::{boxed, run_until_interrupted};
 
 const SERVERS_VARIABLE: &str = "PKGFN_FUNCTIONS";
 
@@ -40,7 +40,7 @@ pub fn stand_in(tool: Tool) -> ExitCode {
         },
         None => {
             pkgfn_wire::allow_huge_pages(true);
-            run_until_interrupted(async { embedded(tool, &invocation)?.run(&invocation, &output).await })
+            run_until_interrupted(boxed(async || embedded(tool, &invocation)?.run(&invocation, &output).await))
         }
     });
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -4,6 +4,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use pkgfn_sdk::Result;
 
 use crate::arguments::{ClusterArguments, RenderArguments};
+use crate::runtime::{Work, boxed};
 use crate::{
     authoring, bridge, cluster_commands, compile, controller, function_list, function_test, host, install, migrate,
     render, terminal,
@@ -17,7 +18,9 @@ pub struct Arguments {
     pub command: Command,
 }
 
+// Only the chosen command's flags are built. A doc comment on a struct of its flags would then replace its summary.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Fetch and template a package, and print the result; needs no cluster
     Render(RenderArguments),
@@ -79,32 +82,38 @@ pub enum FunctionCommand {
     List(function_list::ListArguments),
 }
 
-pub async fn run(command: Command) -> Result<()> {
+pub fn run(command: Command) -> Work<'static> {
     match command {
-        Command::Render(arguments) => render::render(&arguments).await,
-        Command::Values(arguments) => crate::values::values(&arguments).await,
-        Command::Test(arguments) => crate::package_test::test(&arguments).await,
-        Command::Diff(arguments) => cluster_commands::diff(&arguments).await,
-        Command::Deploy(arguments) => cluster_commands::deploy(&arguments).await,
-        Command::Delete(arguments) => cluster_commands::delete(&arguments).await,
-        Command::Inspect(arguments) => cluster_commands::inspect(&arguments).await,
-        Command::List(arguments) => crate::list::list(&arguments).await,
-        Command::Compile(arguments) => compile::compile(&arguments).await,
-        Command::Migrate(arguments) => migrate::migrate(&arguments),
-        Command::Schema(arguments) => authoring::schema(&arguments),
-        Command::Completions { shell } => completions(shell),
-        Command::Function(FunctionCommand::Init(options)) => authoring::init(&options),
-        Command::Function(FunctionCommand::Release(options)) => authoring::release(&options).await,
-        Command::Function(FunctionCommand::Docs(arguments)) => authoring::docs(&arguments),
-        Command::Link(arguments) => bridge::link(&arguments),
-        Command::Host(arguments) => host::host(arguments).await,
-        Command::Function(FunctionCommand::Test(arguments)) => function_test::test(&arguments).await,
-        Command::Function(FunctionCommand::Serve(arguments)) => crate::serve::serve(*arguments).await,
-        Command::Function(FunctionCommand::List(arguments)) => function_list::list(&arguments).await,
-        Command::Check(arguments) => crate::check::check(&arguments).await,
-        Command::Install(arguments) => install::install(&arguments).await,
-        Command::Status(arguments) => crate::status::status(&arguments).await,
-        Command::Controller(arguments) => controller::run(arguments).await,
+        Command::Render(arguments) => boxed(async move || render::render(&arguments).await),
+        Command::Values(arguments) => boxed(async move || crate::values::values(&arguments).await),
+        Command::Test(arguments) => boxed(async move || crate::package_test::test(&arguments).await),
+        Command::Diff(arguments) => boxed(async move || cluster_commands::diff(&arguments).await),
+        Command::Deploy(arguments) => boxed(async move || cluster_commands::deploy(&arguments).await),
+        Command::Delete(arguments) => boxed(async move || cluster_commands::delete(&arguments).await),
+        Command::Inspect(arguments) => boxed(async move || cluster_commands::inspect(&arguments).await),
+        Command::List(arguments) => boxed(async move || crate::list::list(&arguments).await),
+        Command::Compile(arguments) => boxed(async move || compile::compile(&arguments).await),
+        Command::Migrate(arguments) => boxed(async move || migrate::migrate(&arguments)),
+        Command::Schema(arguments) => boxed(async move || authoring::schema(&arguments)),
+        Command::Completions { shell } => boxed(async move || completions(shell)),
+        Command::Function(FunctionCommand::Init(options)) => boxed(async move || authoring::init(&options)),
+        Command::Function(FunctionCommand::Release(options)) => boxed(async move || authoring::release(&options).await),
+        Command::Function(FunctionCommand::Docs(arguments)) => boxed(async move || authoring::docs(&arguments)),
+        Command::Link(arguments) => boxed(async move || bridge::link(&arguments)),
+        Command::Host(arguments) => boxed(async move || host::host(arguments).await),
+        Command::Function(FunctionCommand::Test(arguments)) => {
+            boxed(async move || function_test::test(&arguments).await)
+        }
+        Command::Function(FunctionCommand::Serve(arguments)) => {
+            boxed(async move || crate::serve::serve(*arguments).await)
+        }
+        Command::Function(FunctionCommand::List(arguments)) => {
+            boxed(async move || function_list::list(&arguments).await)
+        }
+        Command::Check(arguments) => boxed(async move || crate::check::check(&arguments).await),
+        Command::Install(arguments) => boxed(async move || install::install(&arguments).await),
+        Command::Status(arguments) => boxed(async move || crate::status::status(&arguments).await),
+        Command::Controller(arguments) => boxed(async move || controller::run(arguments).await),
     }
 }
 

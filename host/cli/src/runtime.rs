@@ -2,11 +2,22 @@
 
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use pkgfn_sdk::{Error, Result, ResultExt};
 use tokio::runtime::Builder;
 
+/// A command's work.
+pub type Work<'a> = LocalBoxFuture<'a, Result<()>>;
+
+/// Keeps a future, which can take tens of kilobytes, off its callers' stacks. Each page of those costs a fault, whichever
+/// command runs.
+#[inline(never)]
+pub fn boxed<'a>(work: impl AsyncFnOnce() -> Result<()> + 'a) -> Work<'a> {
+    Box::pin(async move { work().await })
+}
+
 /// Runs one command. Its heavy work has threads of its own, so more workers would only add to its start-up time.
-pub fn run_until_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn run_until_interrupted(work: Work<'_>) -> Result<()> {
     block_on(&mut Builder::new_current_thread(), until_interrupted(work))
 }
 

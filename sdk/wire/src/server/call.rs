@@ -71,7 +71,9 @@ impl Services {
             step = field::Empty,
             outcome = field::Empty
         );
-        let work = self.clone().run(method, (parts, handover), report, cancellation.clone(), deadline, open_queries);
+        // On the heap at once, or each move to the task would take as much stack again.
+        let work =
+            Box::pin(self.clone().run(method, (parts, handover), report, cancellation.clone(), deadline, open_queries));
         let cancel = CancelOnDrop(cancellation);
         let task = async move {
             let last = tokio::select! {
