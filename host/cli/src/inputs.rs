@@ -144,14 +144,23 @@ impl<'a> Inputs<'a> {
         let stages = Stages::run(if self.arguments.from_dir.is_none() { &[Stage::Fetch] } else { &[] });
         let (plan, functions) = self.plan(&loaded.app, &stages).await?;
         let pipeline = Pipeline::new(plan, &functions, &loaded.environment, progress).await?;
-        Ok((self.fetch(&pipeline, None).await?, pipeline.secrets()))
+        // All is read now, since a test may write its snapshot in the folder while another still needs the files.
+        let tree = self.in_place_of_fetch(Tree::read_dir)?;
+        Ok((if let Some(tree) = tree { tree } else { pipeline.fetch(None).await? }, pipeline.secrets()))
     }
 
     /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
     pub async fn fetch(&self, pipeline: &Pipeline<'_>, last: Option<usize>) -> Result<Tree> {
-        let Some(folder) = &self.arguments.from_dir else { return pipeline.fetch(last).await };
-        let mut tree = Tree::list_dir(folder).context("--from-dir")?;
-        pkgfn_inputs::mark_broken_links(&mut tree, |_| None).map(|()| tree)
+        match self.in_place_of_fetch(Tree::list_dir)? {
+            Some(tree) => Ok(tree),
+            None => pipeline.fetch(last).await,
+        }
+    }
+
+    fn in_place_of_fetch(&self, read: fn(&Path) -> Result<Tree>) -> Result<Option<Tree>> {
+        let Some(folder) = &self.arguments.from_dir else { return Ok(None) };
+        let mut tree = read(folder).context("--from-dir")?;
+        pkgfn_inputs::mark_broken_links(&mut tree, |_| None).map(|()| Some(tree))
     }
 
     /// Says which App an error is about, where there are several.
