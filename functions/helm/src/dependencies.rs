@@ -1,7 +1,7 @@
 //! Puts a chart's `file://` dependencies in its `charts/` folder, as `helm dependency build` would.
 
 use pkgfn_inputs::{files_under, is_within};
-use pkgfn_sdk::tree::Entry;
+use pkgfn_sdk::tree::{Entry, clean_path};
 use pkgfn_sdk::{Error, Result, ResultExt, Tree};
 use pkgfn_wire::TreeExt;
 use pkgfn_yaml::json::{items, parse_all};
@@ -92,7 +92,11 @@ impl Copier<'_> {
 
     /// Null where it is missing or damaged, which helm reports.
     fn manifest(&self, path: &str) -> Value {
-        let documents = self.fetched.read(path).ok().and_then(|text| parse_all(&text).ok());
+        // The error for a missing file would search all paths for a misspelling.
+        let resolved = clean_path(path).and_then(|path| self.fetched.resolve(&path)).ok();
+        let text =
+            resolved.filter(|path| self.fetched.get(path).is_some()).and_then(|path| self.fetched.read(&path).ok());
+        let documents = text.and_then(|text| parse_all(&text).ok());
         documents.into_iter().flatten().next().unwrap_or_default()
     }
 }
