@@ -9,6 +9,7 @@ mod kind;
 mod mapper;
 mod reads;
 mod rehearsal;
+mod replay;
 mod transport;
 mod watcher;
 

@@ -77,12 +77,12 @@ impl Api {
     }
 
     pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
-        let kept = self.reads.lock().kept_answer(request);
+        let kept = self.reads.lock().kept_answer(&request.http);
         let answer = match kept {
             Some(answer) => answer,
             None => self.send_until_answered(request).await,
         };
-        self.reads.lock().note(request, &answer);
+        self.reads.lock().note(&request.http, request.is_list, &answer);
         answer
     }
 
