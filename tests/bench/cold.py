@@ -82,11 +82,11 @@ def main() -> None:
     corpus = Corpus(args.corpus.resolve(), args.pkgfn.resolve())
 
     if not args.rows or "packages" in args.rows:
-        timings = [corpus.time(case, runs=5) for case in corpus.cases("^packages/(?!crossplane).*/with-kbld")]
+        timings = [corpus.time(case, runs=15) for case in corpus.cases("^packages/(?!crossplane).*/with-kbld")]
         print(*timings, sep="\n")
         summarize("Real packages, ytt then kbld", timings)
     if not args.rows or "language" in args.rows:
-        summarize("Language cases, ytt", [corpus.time(case, runs=3) for case in corpus.cases("^language/")])
+        summarize("Language cases, ytt", [corpus.time(case, runs=7) for case in corpus.cases("^language/")])
     if not args.rows or "helm" in args.rows:
         timing = corpus.time(corpus.first_step(corpus.cases("^packages/crossplane/")[0]), runs=41)
         print(f"A helm step: {timing.ours_ms - timing.theirs_ms:+.1f} ms beside helm itself\n  {timing}")

@@ -244,7 +244,8 @@ class Fleet:
                 (event["user"].get("username", ""), event["verb"], event.get("objectRef", {}).get("resource"))
                 for event in events
             )
-            pulls = sum("/v2/" in line for line in registry)
+            # The registry has a second line for most requests.
+            pulls = sum("/v2/" in line and not line.startswith("time=") for line in registry)
         as_app = {key: number for key, number in requests.items() if key[0].endswith(":installer")}
         writes = [key for key in as_app if key[1] not in ("get", "list", "watch") and key[2] != "configmaps"]
         if writes or count < rounds * len(names):
@@ -308,6 +309,8 @@ def compare(options: argparse.Namespace, run: Path) -> None:
         if not sides:
             create_apps(fleet.api, options)
         fleet.settle()
+        # pkgfn's first deploy of an app that was kapp's makes a note in its record, so it is no idle one.
+        fleet.reconcile_all([app["metadata"]["name"] for app in fleet.api.call("GET", APPS)["items"]])
         ours = fleet.measure(options.rounds)
         for mode in ["carvel", "shadow"] if options.modes else []:
             print(f"The mode {mode}", flush=True)

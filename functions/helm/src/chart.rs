@@ -51,7 +51,9 @@ impl Chart {
         for (name, content) in files(tree, path)? {
             // These say where a chart came from.
             if !name.split('/').any(|part| part == ".git" || part == ".imgpkg") {
-                chart.add(&name, &mut content.reader(), values, 0).with_context(|| format!("`{name}`"))?;
+                chart
+                    .add(&name, &mut std::io::BufReader::new(content.reader()), values, 0)
+                    .with_context(|| format!("`{name}`"))?;
             }
         }
         Ok(chart)

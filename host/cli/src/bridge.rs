@@ -39,7 +39,7 @@ pub fn stand_in(tool: Tool) -> ExitCode {
             status => std::process::exit(status),
         },
         None => {
-            pkgfn_wire::allow_huge_pages(true);
+            pkgfn_wire::use_huge_pages();
             run_until_interrupted(boxed(async || embedded(tool, &invocation)?.run(&invocation, &output).await))
         }
     });

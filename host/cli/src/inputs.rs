@@ -12,6 +12,7 @@ use pkgfn_planner::{App, Declared, Identity, Manifests, Plan, Selected, Stages, 
 use pkgfn_runner::cluster::Cluster;
 use pkgfn_runner::{Environment, Functions, LocalDirectory, Pipeline, Progress};
 use pkgfn_sdk::proto::ClusterFacts;
+use pkgfn_sdk::tree::Entry;
 use pkgfn_sdk::{Bytes, ClusterAccess, Error, Result, ResultExt, Stage, Tree, ValuesFile};
 use pkgfn_wire::TreeExt;
 use walkdir::WalkDir;
@@ -151,10 +152,16 @@ impl<'a> Inputs<'a> {
 
     /// Runs the fetch stage up to the step numbered `last`, or reads the folder that stands in for it.
     pub async fn fetch(&self, pipeline: &Pipeline<'_>, last: Option<usize>) -> Result<Tree> {
-        match self.in_place_of_fetch(Tree::list_dir)? {
-            Some(tree) => Ok(tree),
-            None => pipeline.fetch(last).await,
+        const WORTH_HUGE_PAGES: u64 = 128 << 10;
+        let tree = match self.in_place_of_fetch(Tree::list_dir)? {
+            Some(tree) => tree,
+            None => pipeline.fetch(last).await?,
+        };
+        let size = |(_, entry): (_, &Entry)| if let Entry::File { content, .. } = entry { content.len() } else { 0 };
+        if tree.iter().map(size).sum::<u64>() > WORTH_HUGE_PAGES {
+            pkgfn_wire::use_huge_pages();
         }
+        Ok(tree)
     }
 
     fn in_place_of_fetch(&self, read: fn(&Path) -> Result<Tree>) -> Result<Option<Tree>> {

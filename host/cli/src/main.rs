@@ -20,7 +20,6 @@ mod function_list;
 mod function_test;
 mod given;
 mod host;
-mod huge_pages;
 mod inputs;
 mod install;
 mod json;
@@ -50,7 +49,6 @@ use runtime::{block_on, run_until_interrupted};
 use tokio::runtime::Builder;
 
 fn main() {
-    huge_pages::choose();
     let status = if run_as_named() == ExitCode::SUCCESS { exit::success() } else { 1 };
     // There is nowhere left to report a failure of this.
     let _ = std::io::stdout().flush();

@@ -29,7 +29,6 @@ pub async fn serve(arguments: ServeArguments) -> Result<()> {
         return terminal::print(format!("{:#}\n", Description::new(function.describe())?.to_json()).as_bytes());
     }
     program.check()?;
-    pkgfn_wire::allow_huge_pages(false);
     pkgfn_wire::configure_allocator();
     pkgfn_wire::start_logging(server.log, server.log_format);
     // A panic's text can quote a request.

@@ -18,8 +18,8 @@ pub fn for_bridge(tool: Tool) -> Result<Option<Invocation>> {
     if caller == Caller::Pipeline {
         return Invocation::of_process(tool).map(Some);
     }
-    // A real tool would inherit the choice that was made for a bridge.
-    pkgfn_wire::allow_huge_pages(true);
+    // A real tool would inherit the allocator's choice.
+    pkgfn_wire::use_huge_pages();
     let is_piped = caller == Caller::Piped && !io::stdin().is_terminal();
     let piped = is_piped.then(|| Invocation::of_process(tool)).transpose()?;
     let stdin = piped.as_ref().map(Invocation::stdin);

@@ -85,7 +85,6 @@ pub fn serve(function: Function) -> ExitCode {
 /// # assert_eq!(status, ExitCode::FAILURE);
 /// ```
 pub fn serve_with<A: Args>(build: impl FnOnce(A) -> Result<Function>) -> ExitCode {
-    pkgfn_wire::allow_huge_pages(false);
     pkgfn_wire::configure_allocator();
     let matches = Command::<A>::command().about("A pkgfn function server").long_about(None).get_matches();
     let command = Command::<A>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

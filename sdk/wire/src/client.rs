@@ -59,7 +59,8 @@ impl Client {
 
     /// Serves a function inside this process: the same services and messages, with no socket.
     pub fn embedded(function: impl Into<Handler>) -> Self {
-        let function = function.into();
+        // No host reuses an embedded function's results, so it need not look at its programs.
+        let function = function.into().with_revision(String::new);
         let place = format!("the embedded function `{}`", function.name());
         let embedded = Some(Arc::new(function.clone()));
         let routes = Services::new(function, usize::MAX, YEAR, embedded_budget()).routes();

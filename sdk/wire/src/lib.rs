@@ -28,7 +28,7 @@ pub use description::Description;
 pub use error::{Error, Result, ResultExt, did_you_mean, yaml_error};
 pub use handler::{CHECK_CAPABILITY, CallState, Handler, OpenQueries, Run};
 pub use logging::{LogFormat, start_logging};
-pub use process::{allow_huge_pages, configure_allocator, share_process, start_upkeep};
+pub use process::{configure_allocator, share_process, start_upkeep, use_huge_pages};
 pub use report::{Cancellation, Event, Reporter, WAITING_FOR_MEMORY};
 pub use schema::{Needs, Schema, derive_schema};
 pub use server::{Listen, ServerFlags, bind_socket, bind_tcp, serve_until, socket_path, stop_signal};

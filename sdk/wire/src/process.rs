@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 pub use allocator::configure as configure_allocator;
 pub(crate) use allocator::purge;
 pub(crate) use limit::budget;
-pub use pages::allow_huge_pages;
+pub use pages::use_huge_pages;
 use pkgfn_memory::Budget;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

@@ -18,10 +18,21 @@ pub(super) async fn give_memory_back() {
         quiet_periods = if cpu_time().saturating_sub(before) < QUIET { quiet_periods + 1 } else { 0 };
         super::purge();
         if quiet_periods == QUIET_PERIODS_BEFORE_REST {
+            purge_each_worker().await;
             #[cfg(target_os = "linux")]
             super::code::release();
         }
     }
+}
+
+/// Each thread has pages that only it can give back. A task that keeps its worker for a moment leaves the next to another.
+async fn purge_each_worker() {
+    let purge = || async {
+        super::purge();
+        std::thread::sleep(Duration::from_millis(2));
+    };
+    let workers = tokio::runtime::Handle::current().metrics().num_workers();
+    futures::future::join_all((0..=workers).map(|_| tokio::spawn(purge()))).await;
 }
 
 fn cpu_time() -> Duration {
