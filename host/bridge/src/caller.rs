@@ -3,12 +3,14 @@
 //! Only the environment says that it is kapp-controller, and a tenant sets none of that. kctrl sets no variable, but
 //! most of its commands name one of its temporary folders, and the others have fixed words.
 
-use std::env;
 use std::path::Path;
+use std::{env, fs};
 
 use pkgfn_planner::images::LOCK_FILE;
 use pkgfn_sandbox::program::NESTED_VARIABLE;
 use pkgfn_sdk::Bytes;
+use pkgfn_yaml::json::items;
+use serde_json::Value;
 
 use crate::real_tool::PARENT_VARIABLE;
 use crate::request::Request;
@@ -20,7 +22,7 @@ use crate::resolve::relay;
 /// Whose command this process has been given.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Caller {
-    /// kapp-controller's, kctrl's or a function's. The bridge answers it or refuses it.
+    /// kapp-controller's, kctrl's or a function's, or one that is just like theirs. The bridge answers it or refuses it.
     Pipeline,
     /// A person's, or a step of kctrl's that reads only stdin. [`is_from_a_step`] tells which needs the bridge.
     Piped,
@@ -31,7 +33,7 @@ pub enum Caller {
 }
 
 impl Caller {
-    /// Reads the environment and the arguments, and never stdin.
+    /// Reads the environment, the arguments and vendir's Config, and never stdin.
     pub fn of_process(tool: Tool) -> Self {
         let is_set = |name| env::var_os(name).is_some();
         let has_host = || env::var_os("PKGFN_HOST").is_some_and(|address| !address.is_empty());
@@ -45,8 +47,12 @@ impl Caller {
         if works_in_reconcile || words.iter().any(|word| is_temporary(word)) || has_kctrls_words(tool, &words) {
             return Self::Pipeline;
         }
-        let invocation = Invocation::new(tool, arguments, Default::default(), Default::default(), Bytes::new());
+        let variables = env::var(KUBECONFIG).ok().filter(|text| !text.is_empty()).map(|text| (KUBECONFIG.into(), text));
+        let invocation =
+            Invocation::new(tool, arguments, Default::default(), variables.into_iter().collect(), Bytes::new());
         match Request::parse(&invocation) {
+            // It has `--yes`, and its kubeconfig in a variable, so it is a program's.
+            Ok(Request::Deploy(_)) => Self::Pipeline,
             Ok(Request::Template(TemplateRequest::Ytt { files, .. }))
                 if files.paths == ["-"] && files.values.iter().all(|path| *path == "-") =>
             {
@@ -60,8 +66,12 @@ impl Caller {
                 Self::Either
             }
             // vendir reads each of several files, and the bridge only the last.
-            Ok(Request::Fetch(_)) if invocation.arguments.iter().filter(|it| is_file_flag(it)).count() < 2 => {
-                Self::Either
+            Ok(Request::Fetch(request)) if invocation.arguments.iter().filter(|it| is_file_flag(it)).count() < 2 => {
+                if request.file == "-" || is_like_a_steps(request.file) {
+                    Self::Pipeline
+                } else {
+                    Self::Either
+                }
             }
             _ => Self::Person,
         }
@@ -71,6 +81,22 @@ impl Caller {
 /// Whether stdin starts with what only a step of the bridge prints, and a real tool would refuse or lose.
 pub fn is_from_a_step(stdin: &Bytes) -> bool {
     stdin.starts_with(relay::START) || !pkgfn_wire::notes::split(stdin).0.is_empty()
+}
+
+/// Whether a vendir Config has only what an App's fetch step could have. vendir has more, such as `manual` and `lazy`.
+fn is_like_a_steps(file: &str) -> bool {
+    const CONTENT: &str = "path git http image imgpkgBundle helmChart githubRelease inline \
+                           includePaths excludePaths legalPaths newRootPath";
+    let has_only = |map: &Value, keys: &str| {
+        map.as_object().is_some_and(|map| map.keys().all(|key| keys.split(' ').any(|known| known == key)))
+    };
+    let fits = |directory: &Value| {
+        has_only(directory, "path contents") && items(&directory["contents"]).all(|content| has_only(content, CONTENT))
+    };
+    // A pipe can be read only once.
+    let text = Path::new(file).is_file().then(|| fs::read(file).ok()).flatten();
+    let documents = text.and_then(|text| pkgfn_yaml::json::parse_all(&text).ok());
+    documents.is_some_and(|all| all.iter().flat_map(|config| items(&config["directories"])).all(fits))
 }
 
 fn is_file_flag(argument: &str) -> bool {

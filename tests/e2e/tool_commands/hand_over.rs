@@ -25,8 +25,8 @@ fn a_command_that_pkgfn_does_not_answer_goes_whole_to_the_real_tool() {
     let path = format!("{}:{}", folder.join("bin").display(), folder.join("real").display());
     for command in [
         "kapp deploy -a shop -f -",
-        "kapp deploy -a shop -f - --yes",
-        "kapp delete -a shop --kubeconfig=/dev/null --yes",
+        "kapp deploy -a shop -f a.yml --yes",
+        "kapp delete -a shop",
         "kapp list",
         "kapp version",
         "helm lint",
@@ -91,6 +91,28 @@ fn a_missing_tool_is_named() {
     assert_has(&alone("vendir sync -f a.yml -f vendir.yml").unwrap_err(), &["not installed"]);
     alone("vendir sync -f vendir.yml").unwrap();
     assert_eq!(fs::read_to_string(folder.join("upstream/c.yml")).unwrap(), "c: 3");
+}
+
+#[test]
+fn what_the_bridge_can_answer_stays_with_it_beside_the_real_tools() {
+    let folder = with_witnesses();
+    let run = |command: &str| {
+        let script = format!("{command} 2>&1; echo \" $?\"");
+        run_with_input(&mut shell(&folder, &["bin", "real"], &script), "a: 1\n")
+    };
+    for command in ["kapp deploy --app shop -f - --yes", "kapp delete --app shop --yes", "kapp inspect --app shop"] {
+        assert_has(&run(&format!("KAPP_KUBECONFIG_YAML=x {command}")), &["kapp: Error: KAPP_KUBECONFIG_YAML", " 1\n"]);
+        assert_has(&run(command), &["[--app][shop]", " 7\n"]);
+    }
+    let config = |content: &str| {
+        let head = "apiVersion: vendir.k14s.io/v1alpha1, kind: Config";
+        folder.write("vendir.yml", format!("{{{head}, directories: [{{path: upstream, contents: [{content}]}}]}}"));
+    };
+    config("{path: ., inline: {paths: {c.yml: 'c: 3'}}}");
+    assert_has(&run("vendir sync -f vendir.yml"), &["kind: LockConfig", " 0\n"]);
+    assert_eq!(fs::read_to_string(folder.join("upstream/c.yml")).unwrap(), "c: 3");
+    config("{path: ., manual: {}}");
+    assert_has(&run("vendir sync -f vendir.yml"), &["[sync][-f][vendir.yml]", " 7\n"]);
 }
 
 #[test]
