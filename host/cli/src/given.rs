@@ -51,10 +51,10 @@ pub fn first_step(plan: &Plan) -> Option<&PlannedStep> {
 }
 
 /// Gives a file to a step, unless it sets nothing. So a file of comments suits any package, and cue gets no `null`.
-pub fn add(plan: &mut Plan, step: Option<usize>, file: ValuesFile) -> Result<()> {
+pub fn add(plan: &mut Plan, step: Option<usize>, file: ValuesFile, progress: &dyn Progress) -> Result<()> {
     match parse_all(&file.data) {
         Ok(documents) if documents.is_empty() => return Ok(()),
-        Ok(documents) => check_paste(&file, &documents)?,
+        Ok(documents) => check_paste(&file, &documents, progress)?,
         // It is the step that knows the formats, and reports this.
         Err(_) => {}
     }
@@ -62,7 +62,7 @@ pub fn add(plan: &mut Plan, step: Option<usize>, file: ValuesFile) -> Result<()>
 }
 
 /// Refuses a no-break space that stands for one of YAML's own. It often parses, as another key or as a string.
-fn check_paste(file: &ValuesFile, documents: &[Value]) -> Result<()> {
+fn check_paste(file: &ValuesFile, documents: &[Value], progress: &dyn Progress) -> Result<()> {
     fn has_text(value: &Value, is_it: &dyn Fn(&str) -> bool) -> bool {
         match value {
             Value::Object(fields) => fields.iter().any(|(key, field)| is_it(key) || has_text(field, is_it)),
@@ -82,12 +82,15 @@ fn check_paste(file: &ValuesFile, documents: &[Value]) -> Result<()> {
             |text: &str| text.starts_with(start) && (line.starts_with(text) || text.starts_with(line.trim_end()));
         if is_structure && documents.iter().any(|document| has_text(document, &is_line)) {
             let error = Error::new(format!(
-                "a no-break space (U+{:04X}) stands where YAML needs a plain one",
+                "the line has a no-break space (U+{:04X}) where YAML needs a plain one",
                 u32::from(space)
             ));
-            return Err(error
-                .at(&file.name, number)
-                .help("type a plain space, or put the text in quotes if it is meant"));
+            let error =
+                error.at(&file.name, number).help("type a plain space, or put the text in quotes if it is meant");
+            let source = Source::of_values(&file.name, &file.data, false);
+            let line = source.and_then(|source| source.line(u32::try_from(number).ok()?, progress.audience()));
+            error.problems().iter().for_each(|problem| progress.source_line(problem, line.clone()));
+            return Err(error);
         }
     }
     Ok(())

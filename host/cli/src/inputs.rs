@@ -123,7 +123,7 @@ impl<'a> Inputs<'a> {
         let Loaded { app, package, environment } = loaded;
         let (mut plan, functions) = self.plan(app, stages).await?;
         let renders = stages.run.contains(&Stage::Template);
-        let added = if renders { add_values(&mut plan, self.arguments) } else { Ok(()) };
+        let added = if renders { add_values(&mut plan, self.arguments, terminal) } else { Ok(()) };
         // What is wrong with the steps comes before what is wrong with the values for them.
         let pipeline = Pipeline::new(plan, &functions, environment, terminal).await?;
         added?;
@@ -269,10 +269,10 @@ pub fn kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<(Cluster
 }
 
 /// Gives the steps each --values, and then what --set makes.
-pub fn add_values(plan: &mut Plan, arguments: &PackageArguments) -> Result<()> {
+pub fn add_values(plan: &mut Plan, arguments: &PackageArguments, progress: &dyn Progress) -> Result<()> {
     for argument in &arguments.values {
         let (step, file) = values(&plan.app, argument)?;
-        given::add(plan, step, file)?;
+        given::add(plan, step, file, progress)?;
     }
     let earlier = given::first_step(plan).into_iter().flat_map(given::files);
     let file = set::file(arguments.assignments(), &given::merge_files(earlier))?;

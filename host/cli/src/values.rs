@@ -63,14 +63,19 @@ async fn run(arguments: &ValuesArguments, terminal: &Terminal) -> Result<()> {
     terminal::print(text.as_bytes())
 }
 
-async fn plan(inputs: &Inputs<'_>, loaded: &Loaded, package: &PackageArguments) -> Result<(Plan, Functions)> {
+async fn plan(
+    inputs: &Inputs<'_>,
+    loaded: &Loaded,
+    package: &PackageArguments,
+    terminal: &Terminal,
+) -> Result<(Plan, Functions)> {
     let (mut plan, functions) = inputs.plan(&loaded.app, &Stages::run(&[Stage::Template])).await?;
-    inputs::add_values(&mut plan, package)?;
+    inputs::add_values(&mut plan, package, terminal)?;
     Ok((plan, functions))
 }
 
 async fn check(inputs: &Inputs<'_>, loaded: &Loaded, package: &PackageArguments, terminal: &Terminal) -> Result<()> {
-    let ((plan, functions), name) = (plan(inputs, loaded, package).await?, &loaded.app.metadata.name);
+    let ((plan, functions), name) = (plan(inputs, loaded, package, terminal).await?, &loaded.app.metadata.name);
     let Some(schema) = values_schema::of(loaded) else {
         let mut environment = loaded.environment.clone();
         let (tree, secrets) = inputs.fetch_alone(loaded, terminal).await?;
@@ -101,7 +106,7 @@ async fn listed(
     arguments: &ValuesArguments,
     terminal: &Terminal,
 ) -> Result<String> {
-    let (plan, functions) = plan(inputs, loaded, &arguments.package).await?;
+    let (plan, functions) = plan(inputs, loaded, &arguments.package, terminal).await?;
     let Some(planned) = choose(&plan, arguments.step.as_deref()).context("--step")? else {
         return Ok(Entry::default().write("No template step takes values."));
     };

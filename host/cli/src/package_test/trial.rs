@@ -124,7 +124,7 @@ async fn render(case: &Case, fetched: &Fetched<'_>, log: &Log) -> Result<Outcome
     let loaded = fetched.loaded();
     let stages = Stages { run: vec![Stage::Template], check: vec![Stage::Deploy] };
     let (mut plan, functions) = fetched.inputs.plan(&loaded.app, &stages).await?;
-    case.values.iter().try_for_each(|file| given::add(&mut plan, None, file.clone()))?;
+    case.values.iter().try_for_each(|file| given::add(&mut plan, None, file.clone(), log))?;
     let findings = match values_schema::of(loaded) {
         Some(schema) => values_schema::check(schema, &plan, loaded, log).await?,
         None => values_schema::Findings::default(),
