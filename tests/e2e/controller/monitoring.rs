@@ -290,10 +290,10 @@ fn every_query_names_series_that_prometheus_has_scraped() {
         assert!(!name.starts_with("pkgfn_") || manual.contains(&format!("`{name}`")), "{name} is not in the manual");
     }
     let value = |query| prometheus.query(query)[0]["value"][1].clone();
-    // The second of the two renders is reused.
+    // Both steps of the second render are reused.
     assert_eq!(value("pkgfn_server_calls_total{function='kbld', outcome='done'}"), "1");
     assert_eq!(value("pkgfn_server_call_duration_seconds_count"), "1");
-    assert_eq!(value("pkgfn_reuse_hits_total"), "1");
+    assert_eq!(value("pkgfn_reuse_hits_total"), "2");
     assert_eq!(value("sum by (namespace) (pkgfn_drifted_fields_total{namespace=~'watched.*'})"), "1");
 
     prometheus.until_alerts(&["PkgfnShadowDiffers"]);

@@ -6,7 +6,7 @@ use serde_json::Value;
 pub fn surely_fits(schema: &Value, value: &Value) -> bool {
     let Value::Object(keywords) = schema else { return schema == true };
     keywords.iter().all(|(keyword, rule)| match (keyword.as_str(), value) {
-        ("description" | "title" | "default" | "format" | "deprecated" | "x-pkgfn-input", _) => true,
+        ("$defs" | "description" | "title" | "default" | "format" | "deprecated" | "x-pkgfn-input", _) => true,
         ("type", _) => rule == type_of(value) || rule == "number" && value.is_number(),
         ("enum", _) => rule.as_array().is_some_and(|choices| choices.contains(value)),
         ("minimum", _) => rule.as_i64().zip(value.as_i64()).is_some_and(|(least, number)| least <= number),
