@@ -136,7 +136,10 @@ def create_apps(api: Api, options: argparse.Namespace) -> None:
             "deploy": [{"kapp": {"rawOptions": ["--wait=false"]}}],
         }
         if is_chart(options.bundle):
-            spec |= {"fetch": [{"image": {"url": source["image"]}}], "template": [{"helmTemplate": {}}]}
+            # A chart brings no namespace, and some of its names are the same in every copy.
+            api.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+            spec["fetch"] = [{"image": {"url": source["image"]}}]
+            spec["template"] = [{"helmTemplate": {"namespace": name}}]
         app = {"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App", "metadata": {"name": name}, "spec": spec}
         api.call("POST", APPS, app)
 
