@@ -19,7 +19,6 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::validate::SERVER_DRY_RUN;
 use crate::call::Call;
 use crate::cluster::Watchers;
 use crate::config::Config;

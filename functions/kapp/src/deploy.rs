@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 
-use crate::apply::{Applier, SERVER_DRY_RUN};
+use crate::apply::Applier;
 use crate::call::Call;
 use crate::chart::Chart;
 use crate::cluster::{Found, Inventory, RestMapper};
@@ -120,7 +120,7 @@ async fn reconcile(
     steps::hurry_removals(&config, left_out, &mut plan);
     drop(room);
     if settings.dry_run {
-        if call.host_has(SERVER_DRY_RUN) {
+        if call.host_has(pkgfn_sdk::capability::SERVER_DRY_RUN) {
             if defers_changes {
                 call.output.finding("the changes that wait for an operation cannot be validated before it has run");
             }

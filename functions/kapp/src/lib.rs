@@ -110,7 +110,7 @@ impl Deploy for Kapp {
 
     fn info(&self) -> Info {
         let info = Info::new("kapp", env!("CARGO_PKG_VERSION")).capability(capability::CLUSTER);
-        info.capability(capability::APPLY).capability(capability::NOTES).capability(apply::SERVER_DRY_RUN)
+        info.capability(capability::APPLY).capability(capability::NOTES).capability(capability::SERVER_DRY_RUN)
     }
 
     fn check(&self, options: &Options) -> pkgfn_sdk::Result<()> {

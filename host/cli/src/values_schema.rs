@@ -126,7 +126,7 @@ impl Wording<'_> {
             }
             (ValidationErrorKind::Type { .. }, Some(value)) if rules["type"].is_array() => {
                 let wanted: Vec<_> = pkgfn_yaml::json::items(&rules["type"]).filter_map(Value::as_str).collect();
-                format!("{name} must be of type {}, not {}", wanted.join(" or "), open_api::type_of(value))
+                format!("{name} must be of type {}, not {}", wanted.join(" or "), pkgfn_yaml::json::type_of(value))
             }
             (ValidationErrorKind::Enum { options }, _) => format!("{name} must be one of {options}"),
             _ => error.masked_with(name).to_string(),

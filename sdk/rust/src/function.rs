@@ -26,6 +26,8 @@ pub mod capability {
     pub const BEFORE_APPLY: &str = "before-apply";
     /// A deploy function that keeps state, or a host that saves it and runs a step again when it asks.
     pub const STATE: &str = "state";
+    /// An applier that can have the API server judge a dry run, or a call that asks for that.
+    pub const SERVER_DRY_RUN: &str = "server-dry-run";
 }
 
 /// What a function says about itself.

@@ -17,9 +17,6 @@ use crate::strategy::{CreateStrategy, UpdateStrategy};
 use crate::value::{child_map, take};
 use crate::{exported, keys, mask, preflight};
 
-/// The capability of an applier that does this, and of a host that asks for it.
-pub const SERVER_DRY_RUN: &str = "server-dry-run";
-
 enum Verdict {
     Accepted,
     /// Only a later try could tell. The text heads a warning.

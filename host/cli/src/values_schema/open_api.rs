@@ -3,7 +3,7 @@
 //! Nothing in a cluster checks a `valuesSchema`, so real ones have slips: a default of the wrong type, `examples` as a
 //! map, `required: true` on a property. Only the keywords that decide about a value are taken.
 
-use pkgfn_yaml::json::items;
+use pkgfn_yaml::json::{items, type_of};
 use serde_json::{Map, Value, json};
 
 /// These mean the same in both.
@@ -106,17 +106,5 @@ fn default_of(schema: &Value) -> Option<Value> {
                 items(&schema["required"]).next().is_some() || COMBINERS.iter().any(|it| schema.get(it).is_some());
             (schema["additionalProperties"] == false && schema["nullable"] != true && !demands_keys).then(|| json!({}))
         }
-    }
-}
-
-pub fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
 }

@@ -11,6 +11,7 @@ use futures::future::BoxFuture;
 use gate::Trial;
 use parking_lot::Mutex;
 use pkgfn_planner::Step;
+use pkgfn_sdk::capability::SERVER_DRY_RUN;
 use pkgfn_sdk::proto::{Deployment, Log, change::Operation, deployment::Position, log::Level};
 use pkgfn_sdk::{Bytes, Change, Condition, Deployed, Error, Event, Result, Stage, capability};
 use pkgfn_wire::Method;
@@ -23,8 +24,6 @@ use crate::progress::Update;
 use crate::state::{Saved, Store};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
-/// The capability of an applier that can have the API server judge a dry run, and of a call that asks for that.
-const SERVER_DRY_RUN: &str = "server-dry-run";
 
 /// What the deploy stage is asked to do.
 #[derive(Clone, Debug)]

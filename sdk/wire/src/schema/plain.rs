@@ -1,5 +1,6 @@
 //! Accepts plainly right values without a compiled schema, which takes longer to make than a small package to render.
 
+use pkgfn_yaml::json::type_of;
 use serde_json::Value;
 
 /// Whether the value fits for certain. Any fault, and any keyword that is not known here, is left to the validator.
@@ -24,16 +25,4 @@ pub fn surely_fits(schema: &Value, value: &Value) -> bool {
         }
         _ => false,
     })
-}
-
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
 }
