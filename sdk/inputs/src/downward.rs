@@ -51,20 +51,25 @@ pub struct KubernetesApis {
 impl Version {
     /// The given version, or else that of Kubernetes.
     pub fn kubernetes(&self, context: &Context) -> Result<String> {
-        self.or(context, "Kubernetes", |facts| &facts.kubernetes_version)
+        self.or(context, |facts| &facts.kubernetes_version).ok_or_else(|| {
+            Error::new("the version of Kubernetes is not known")
+                .help("with no cluster, give --kubernetes-version, a test case's `kubernetesVersion`, or the step's `version`")
+        })
     }
 
     /// The given version, or else that of kapp-controller.
     pub fn kapp_controller(&self, context: &Context) -> Result<String> {
-        self.or(context, "kapp-controller", |facts| &facts.kapp_controller_version)
+        self.or(context, |facts| &facts.kapp_controller_version).ok_or_else(|| {
+            Error::new("the version of kapp-controller is not known").help(
+                "with no cluster that has it, give --kapp-controller-version, a test case's `kappControllerVersion`, \
+                 or the step's `version`",
+            )
+        })
     }
 
-    fn or(&self, context: &Context, what: &str, fact: fn(&ClusterFacts) -> &String) -> Result<String> {
+    fn or(&self, context: &Context, fact: fn(&ClusterFacts) -> &String) -> Option<String> {
         let mut known = self.version.iter().chain(context.cluster_facts().map(fact));
-        known.find(|version| !version.is_empty()).cloned().ok_or_else(|| {
-            Error::new(format!("the version of {what} is not known"))
-                .help("connect to a cluster that has it, or set `version` in the step")
-        })
+        known.find(|version| !version.is_empty()).cloned()
     }
 }
 
@@ -75,7 +80,7 @@ impl KubernetesApis {
         let known = self.group_versions.as_ref().or(served);
         known.cloned().ok_or_else(|| {
             Error::new("the cluster's APIs are not known")
-                .help("connect to a cluster, or set `groupVersions` in the step")
+                .help("with no cluster, give --kubernetes-apis, a test case's `kubernetesAPIs`, or the step's `groupVersions`")
         })
     }
 }
