@@ -60,6 +60,10 @@ struct State {
     tracked: BTreeMap<String, Tracked>,
     /// As it is in the file.
     table: Table,
+    /// Whether the file has all that the watches have shown.
+    is_current: bool,
+    /// The names of the Apps that are asked to leave `pkgfn`.
+    leaving: HashSet<String>,
     default: Option<String>,
     has_read_default: bool,
     /// In a new Pod, until its first table: the namespaces and names of the Apps that the last Pod had in `pkgfn`.
@@ -117,47 +121,55 @@ impl Modes {
     }
 
     async fn follow_changes(&self) {
-        let mut reads = FuturesUnordered::new();
+        let (mut reads, mut has_news) = (FuturesUnordered::new(), true);
         loop {
-            reads.extend(self.update().into_iter().map(|(uid, read)| self.read(uid, read)));
+            reads.extend(self.update(has_news).into_iter().map(|(uid, read)| self.read(uid, read)));
             let news = async {
                 tokio::select! {
                     () = self.cluster.changed.notified() => {}
                     Some(()) = reads.next() => {}
                 }
             };
-            timeout(RETRY_TICK, news).await.ok();
+            has_news = timeout(RETRY_TICK, news).await.is_ok();
             // Those that have ended together share one table.
             while reads.next().now_or_never().flatten().is_some() {}
         }
     }
 
     /// Returns the reads that are due. While a watch is down, the table stays as it is.
-    fn update(&self) -> Vec<(String, Read)> {
-        let mut state = self.state.lock();
-        if state.has_read_default && self.track(&mut state).is_some() {
+    ///
+    /// With no news it builds nothing anew, so that the host of a large fleet can rest.
+    fn update(&self, has_news: bool) -> Vec<(String, Read)> {
+        let state = &mut *self.state.lock();
+        if has_news || !state.is_current {
+            state.is_current = state.has_read_default && self.track(state).is_some();
+            if !state.is_current {
+                return Vec::new();
+            }
             let leaving = state.tracked.values().filter(|it| it.is_asked_to_leave());
-            let leaving: HashSet<String> = leaving.map(|it| it.name.clone()).collect();
-            let due = state.tracked.iter_mut().filter_map(|(uid, it)| {
-                // A delete needs to tell an App from those of its name that have another mode.
-                let is_needed = leaving.contains(&it.name);
-                Some((uid.clone(), it.start_read(is_needed)?))
-            });
-            let due = due.collect();
-            self.write(&mut state);
-            let standings: Vec<_> = state.tracked.values().map(Tracked::standing).collect();
-            let new = Published { default: state.default.clone(), standings };
-            self.published.send_if_modified(|old| {
-                let is_new = *old != new;
-                if is_new {
-                    self.metrics.set(&old.standings, &new.standings);
-                    *old = new;
-                }
-                is_new
-            });
-            return due;
+            state.leaving = leaving.map(|it| it.name.clone()).collect();
+            self.write(state);
+            self.publish(state);
         }
-        Vec::new()
+        let due = state.tracked.iter_mut().filter_map(|(uid, it)| {
+            // A delete needs to tell an App from those of its name that have another mode.
+            let read = it.start_read(state.leaving.contains(&it.name))?;
+            Some((uid.clone(), read))
+        });
+        due.collect()
+    }
+
+    fn publish(&self, state: &State) {
+        let standings = state.tracked.values().map(Tracked::standing).collect();
+        let new = Published { default: state.default.clone(), standings };
+        self.published.send_if_modified(|old| {
+            let is_new = *old != new;
+            if is_new {
+                self.metrics.set(&old.standings, &new.standings);
+                *old = new;
+            }
+            is_new
+        });
     }
 
     /// Takes in what the watches show. `None` unless all are up.
@@ -197,7 +209,10 @@ impl Modes {
         if table != state.table {
             match table.write(&table::path(&self.host_socket)) {
                 Ok(()) => state.table = table,
-                Err(error) => tracing::error!("{error}"),
+                Err(error) => {
+                    tracing::error!("{error}");
+                    state.is_current = false;
+                }
             }
         }
     }
