@@ -80,7 +80,7 @@ impl<'a> Host<'a> {
 
 /// Has the host answer an invocation.
 pub fn forward(host: UnixStream, invocation: &Invocation, output: &Output) -> Result<()> {
-    let mut answers = BufReader::with_capacity(64 << 10, &host);
+    let mut answers = BufReader::new(&host);
     let lost = |error: io::Error| {
         let reason = match error.kind() {
             io::ErrorKind::UnexpectedEof => "it stopped".into(),

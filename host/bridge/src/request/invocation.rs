@@ -113,7 +113,8 @@ impl Invocation {
             invocation.complete_kubeconfig()?;
         }
         if invocation.has_stdin() {
-            let mut stdin = Vec::new();
+            // Room that stays empty costs nothing, and each page of a buffer that is outgrown costs a fault.
+            let mut stdin = Vec::with_capacity(1 << 20);
             io::stdin().read_to_end(&mut stdin).context("reading stdin")?;
             invocation.stdin = stdin.into();
         }
