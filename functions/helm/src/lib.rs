@@ -108,12 +108,18 @@ impl Render for Helm {
 
         let (mut tree, folder, files, release) =
             (tree.clone(), path.clone(), values.clone(), format!("{namespace}/{name}"));
-        let read = move || {
+        let gather = move || {
             dependencies::add(&mut tree, &folder)?;
-            let chart = Chart::read(&tree, &folder, &files)?;
-            Ok((Inputs::new(&chart, &release, &files)?, chart, chart::reach(tree, &folder)?))
+            Ok((chart::reach(tree, &folder)?, folder))
         };
-        let (inputs, chart, tree) = context.blocking(read).await?;
+        let (tree, folder) = context.blocking(gather).await?;
+        let whole = tree.clone();
+        let read = move || {
+            let chart = Chart::read(&whole, &folder, &files)?;
+            Ok((Inputs::new(&chart, &release, &files)?, chart.purity.is_pure(), chart))
+        };
+        let (read, sandbox) = tokio::join!(context.blocking(read), Sandbox::new(self.policy, context, &tree));
+        let ((inputs, is_pure, chart), mut sandbox) = (read?, sandbox?);
 
         // Most charts ask nothing of the cluster, and cost no request.
         let has_cluster = context.require(capability::LOOKUP).is_ok();
@@ -127,7 +133,6 @@ impl Render for Helm {
             apis.extend(lookup::kinds_in(context, &apis)?);
         }
 
-        let mut sandbox = Sandbox::new(self.policy, context, &tree).await?;
         let mut arguments = vec!["--include-crds".to_owned(), format!("--namespace={namespace}")];
         arguments.extend((standing == Standing::Upgraded).then(|| "--is-upgrade".into()));
         arguments.extend((options.no_hooks == Some(true)).then(|| "--no-hooks".into()));
@@ -158,7 +163,7 @@ impl Render for Helm {
         if !reads_previous && request.yaml.as_ref().is_some_and(|yaml| !yaml.is_empty()) {
             context.report.warn("the chart's documents replace those of the previous step");
         }
-        let is_reusable = chart.purity.is_pure() && !lookups.is_used;
+        let is_reusable = is_pure && !lookups.is_used;
         if context.require(capability::NOTES).is_err() {
             return Ok(Rendered::yaml(yaml).reusable(is_reusable));
         }
@@ -181,7 +186,8 @@ impl Render for Helm {
             let line = notes::line(&json!({"required": !note.found.is_empty(), pkgfn_chart::NOTE: note}));
             Ok(Rendered::yaml(notes::join(line.as_bytes(), yaml)).reusable(is_reusable))
         };
-        context.blocking(with_note).await
+        // The sandbox is removed meanwhile.
+        tokio::join!(context.blocking(with_note), async { drop(helm) }).0
     }
 }
 
