@@ -10,7 +10,7 @@ use crate::options::{Inspect, Options};
 
 const STDIN: &str = "-";
 
-pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
+pub fn job(request: TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     let options = &request.options;
     let mut inputs = Inputs { files: Vec::new(), room: limits.memory as u64 };
     let default = [if request.yaml.is_some() { STDIN } else { "." }.to_owned()];
@@ -19,7 +19,7 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
     let reach = OutputScope { folders: &folders, marks: &options.file_marks };
     for path in paths {
         match path.as_str() {
-            STDIN => inputs.add("stdin.yml", &pkgfn_inputs::stdin(request)?.clone().into()),
+            STDIN => inputs.add("stdin.yml", &pkgfn_inputs::stdin(&request)?.clone().into()),
             _ => inputs.add_path(&request.tree, path, &reach),
         }
         .context("option `paths`")?;
@@ -28,7 +28,7 @@ pub fn job(request: &TemplateRequest<Options>, limits: Limits) -> Result<Job> {
         inputs.add_path(&inline.tree(&request.context).context("option `inline`")?, ".", &reach)?;
     }
 
-    let values = all_values(request, &options.values_from)?;
+    let values = all_values(&request, &options.values_from)?;
     Ok(Job {
         files: inputs.files,
         values: values.into_iter().map(|file| File::new(file.name, file.data)).collect(),

@@ -13,7 +13,7 @@ pub use flags::LimitFlags;
 use pkgfn_explain::Explainer;
 use pkgfn_sdk::proto::Problem;
 use pkgfn_sdk::{Error, Function, Info, Render, Rendered, Result, TemplateRequest, capability};
-use pkgfn_ytt_engine::Limits;
+use pkgfn_ytt_engine::{Limits, Worker};
 
 use crate::options::Options;
 
@@ -44,13 +44,20 @@ impl Render for Ytt {
             None => LimitFlags::from_environment()?.limits(),
         };
         let context = request.context.clone();
-        let job = context.blocking(move || inputs::job(&request, limits)).await?;
-        let explaining = Explainer::of(&context).map(|explainer| (explainer, job.files.clone()));
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        job.start(move |outcome| drop(sender.send(outcome))).map_err(failure)?;
-        let outcome = receiver.await?;
+        let (explainer, (sender, receiver)) = (Explainer::of(&context), tokio::sync::oneshot::channel());
+        let is_explained = explainer.is_some();
+        // One thread does both, since to start another takes a tenth of a small render.
+        let started = Worker::start(&limits.clone(), move |worker| match inputs::job(request, limits) {
+            Ok(job) => {
+                let files = is_explained.then(|| job.files.clone());
+                worker.run(job, |outcome| drop(sender.send(Ok((outcome, files)))));
+            }
+            Err(error) => drop(sender.send(Err(error))),
+        });
+        started.map_err(failure)?;
+        let (outcome, files) = receiver.await??;
         outcome.printed.lines().for_each(|line| context.report.info(line));
-        if let Some((explainer, files)) = explaining {
+        if let Some((explainer, files)) = explainer.zip(files) {
             let in_files = context.blocking(move || Ok(corrections::in_files(&files))).await?;
             outcome.departures.iter().map(corrections::of).chain(in_files).for_each(|it| explainer.corrected(it));
         }

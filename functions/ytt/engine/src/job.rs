@@ -1,10 +1,11 @@
 //! One render, like one run of the ytt command.
 
+use std::marker::PhantomData;
 use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 
-use pkgfn_starlark::{Thread, limits};
+use pkgfn_starlark::{Limits, Thread, limits};
 
 use crate::departures::{self, Departure};
 use crate::engine::Engine;
@@ -65,15 +66,29 @@ impl Job {
 
     /// Runs the job on a thread of its own, which calls `done` before it frees the parsed files.
     pub fn start(self, done: impl FnOnce(Outcome) + Send + 'static) -> Result<(), Error> {
-        let Self { files, values, options, goal, cancel } = self;
-        Stack::first(&options.limits).spawn(move || match Engine::new(files, options) {
+        Worker::start(&self.options.limits.clone(), move |worker| worker.run(self, done))
+    }
+}
+
+/// A thread whose stack suits a job. A caller that has work to do in making the job can do that there too.
+pub struct Worker(PhantomData<*const ()>);
+
+impl Worker {
+    /// Starts one for a job with these limits.
+    pub fn start(limits: &Limits, work: impl FnOnce(Self) + Send + 'static) -> Result<(), Error> {
+        Stack::first(limits).spawn(move || work(Self(PhantomData)))
+    }
+
+    /// Calls `done` before it frees the parsed files.
+    pub fn run(self, Job { files, values, options, goal, cancel }: Job, done: impl FnOnce(Outcome)) {
+        match Engine::new(files, options) {
             Ok(mut engine) => {
                 let result = engine.run(cancel.as_ref(), &|thread, library| print(thread, library, &values, goal));
                 let (printed, departures) = (mem::take(&mut engine.printed), mem::take(&mut engine.departures));
                 done(Outcome { result, printed, departures });
             }
             Err(error) => done(Outcome { result: Err(error), printed: String::new(), departures: Vec::new() }),
-        })
+        }
     }
 }
 

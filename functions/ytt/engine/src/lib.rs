@@ -38,7 +38,7 @@ pub use command::{Command, CommandOutput, GivenValues, Setting, ValuesInput};
 pub use departures::{Departure, DepartureKind};
 pub use error::{Error, Problem};
 pub use files::File;
-pub use job::{Job, Outcome, OutputKind};
+pub use job::{Job, Outcome, OutputKind, Worker};
 pub use options::{Options, TIME_LIMIT};
 pub use pkgfn_starlark::Limits;
 pub use rule::Rule;
