@@ -54,8 +54,10 @@ pub enum Command {
     /// Answer for those links in kapp-controller's Pod, by calling function servers
     Host(host::HostArguments),
     /// Work with functions
-    #[command(subcommand)]
-    Function(FunctionCommand),
+    Function {
+        #[command(subcommand)]
+        command: FunctionCommand,
+    },
     /// Say what would differ if pkgfn reconciled a cluster's Apps; writes nothing, and needs nothing installed
     Check(crate::check::CheckArguments),
     /// Print what a cluster needs to run functions
@@ -96,24 +98,24 @@ pub fn run(command: Command) -> Work<'static> {
         Command::Migrate(arguments) => boxed(async move || migrate::migrate(&arguments)),
         Command::Schema(arguments) => boxed(async move || authoring::schema(&arguments)),
         Command::Completions { shell } => boxed(async move || completions(shell)),
-        Command::Function(FunctionCommand::Init(options)) => boxed(async move || authoring::init(&options)),
-        Command::Function(FunctionCommand::Release(options)) => boxed(async move || authoring::release(&options).await),
-        Command::Function(FunctionCommand::Docs(arguments)) => boxed(async move || authoring::docs(&arguments)),
         Command::Link(arguments) => boxed(async move || bridge::link(&arguments)),
         Command::Host(arguments) => boxed(async move || host::host(arguments).await),
-        Command::Function(FunctionCommand::Test(arguments)) => {
-            boxed(async move || function_test::test(&arguments).await)
-        }
-        Command::Function(FunctionCommand::Serve(arguments)) => {
-            boxed(async move || crate::serve::serve(*arguments).await)
-        }
-        Command::Function(FunctionCommand::List(arguments)) => {
-            boxed(async move || function_list::list(&arguments).await)
-        }
+        Command::Function { command } => run_function(command),
         Command::Check(arguments) => boxed(async move || crate::check::check(&arguments).await),
         Command::Install(arguments) => boxed(async move || install::install(&arguments).await),
         Command::Status(arguments) => boxed(async move || crate::status::status(&arguments).await),
         Command::Controller(arguments) => boxed(async move || controller::run(arguments).await),
+    }
+}
+
+fn run_function(command: FunctionCommand) -> Work<'static> {
+    match command {
+        FunctionCommand::Init(options) => boxed(async move || authoring::init(&options)),
+        FunctionCommand::Release(options) => boxed(async move || authoring::release(&options).await),
+        FunctionCommand::Docs(arguments) => boxed(async move || authoring::docs(&arguments)),
+        FunctionCommand::Test(arguments) => boxed(async move || function_test::test(&arguments).await),
+        FunctionCommand::Serve(arguments) => boxed(async move || crate::serve::serve(*arguments).await),
+        FunctionCommand::List(arguments) => boxed(async move || function_list::list(&arguments).await),
     }
 }
 

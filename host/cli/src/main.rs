@@ -62,7 +62,9 @@ fn run_as_named() -> ExitCode {
     }
     let result = match Arguments::parse().command {
         // These handle signals themselves, to give up the lead or to finish their work.
-        command @ (Command::Controller(_) | Command::Host(_) | Command::Function(FunctionCommand::Serve(_))) => {
+        command @ (Command::Controller(_)
+        | Command::Host(_)
+        | Command::Function { command: FunctionCommand::Serve(_) }) => {
             block_on(Builder::new_multi_thread().worker_threads(2), run(command))
         }
         command => run_until_interrupted(run(command)),
