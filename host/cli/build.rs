@@ -8,12 +8,20 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed=PKGFN_LINK_INPUTS");
+    // packages/images/compile links the program a second time.
+    if let Ok(archive) = env::var("PKGFN_LINK_INPUTS") {
+        println!("cargo::rustc-link-arg-bins=-Xlinker");
+        println!("cargo::rustc-link-arg-bins=--reproduce={archive}");
+    }
     let setting = |name: &str| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
     if setting("OS") == "linux" && setting("ENV") == "gnu" {
         println!("cargo::rustc-link-arg-bins=-no-pie");
         if setting("FEATURE").contains("crt-static") {
             // The flag above has cancelled rustc's `-static-pie`.
             println!("cargo::rustc-link-arg-bins=-static");
+            // Rust uses this only if it is there already, and otherwise starts each program with a slower `fork`.
+            println!("cargo::rustc-link-arg-bins=-Wl,--undefined=posix_spawn_file_actions_addchdir_np");
         }
     }
 }

@@ -147,3 +147,25 @@ fn only_this_versions_bundle_is_installed() {
     assert_has(&refusal(&[]), &["has no image `pkgfn`"]);
     assert_has(&refusal(&["--repository=r.example"]), &["both a bundle and a repository"]);
 }
+
+/// The runs that decide the order must still reach their code, since a release that cannot be ordered only warns.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn the_bridges_functions_are_ordered_first_and_then_those_of_renders() {
+    use pkgfn_fixture::{binary, program};
+
+    const SCRIPT: &str = "
+import sys
+from function_order import Path, first_needed, functions
+pkgfn = Path(sys.argv[1])
+own = {at: name for at, name in functions(pkgfn).items() if name.lstrip('_ZN0123456789').startswith('pkgfn_')}
+print(*first_needed(own, pkgfn, pkgfn.parent))";
+    let (Some(python), Some(_)) = (python(), program("nm")) else { return };
+    let mut command = Command::new(python);
+    command.args(["-Bc", SCRIPT]).arg(binary("pkgfn"));
+    let order = run(command.current_dir(workspace_root().join("packages/images")));
+    let parts = ["Reconciles5claim", "place6Record2of", "pkgfn_ytt_engine", "pkgfn_helm6output8describe"];
+    let places = parts.map(|part| order.find(part).unwrap_or_else(|| panic!("no run calls {part}")));
+    assert!(places.is_sorted(), "{places:?}");
+    assert!(!order.contains("pkgfn_controller"));
+}
