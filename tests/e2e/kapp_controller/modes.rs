@@ -46,11 +46,26 @@ pub fn wake(namespace: &Kubectl) {
     namespace.set_status("app", "shop", &json!({"observedGeneration": 0}));
 }
 
+/// Reconciles `shop` once more, and returns its status. Just after a change to the App, kapp-controller can write its old
+/// status over a wake, and run nothing.
+fn reconcile_anew(pod: &Pod, namespace: &Namespace<'_>) -> Value {
+    let counts =
+        |status: &Value| ["Successes", "Failures"].map(|it| status[format!("consecutiveReconcile{it}")].clone());
+    let mut status = namespace.get("app", "shop")["status"].clone();
+    let before = counts(&status);
+    wait_until("a new reconcile", || {
+        wake(namespace);
+        status = pod.reconciled(namespace, "app", "shop");
+        counts(&status) != before
+    });
+    status
+}
+
 /// Reconciles `shop` once more, and returns the real tools that ran for that.
 #[track_caller]
 pub fn reconcile(pod: &Pod, namespace: &Namespace<'_>) -> String {
     pod.take_real_runs();
-    wake(namespace);
+    reconcile_anew(pod, namespace);
     pod.assert_succeeds(namespace, "app", "shop");
     real_tools(pod)
 }
@@ -130,8 +145,7 @@ fn the_nearest_label_acts_at_the_next_reconcile_and_no_switch_writes_to_the_app(
     }
 
     label(&namespace, "app/shop", "Carvel");
-    wake(&namespace);
-    let error = pod.reconciled(&namespace, "app", "shop")["usefulErrorMessage"].to_string();
+    let error = reconcile_anew(&pod, &namespace)["usefulErrorMessage"].to_string();
     assert_has(&error, &["its label `pkgfn.carvel.dev/mode`", "`Carvel` is not a mode"]);
     assert_eq!(real_tools(&pod), "");
     assert_eq!(namespace.get("configmap", "shop"), deployed);
