@@ -20,6 +20,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import parts
 from breakpoints import called
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -46,7 +47,7 @@ class Run:
 
 def bridge(pkgfn: Path, servers: Path, folder: Path) -> Iterator[Run]:
     """One reconcile, as kapp-controller runs it. Its deploy fails in the host, for want of a cluster."""
-    subprocess.run([pkgfn, "link", folder / "bin"], check=True)
+    parts.run(pkgfn, "link", folder / "bin")
     with ExitStack() as running:
 
         def start(name: str, *command: str | Path) -> str:
@@ -79,7 +80,7 @@ def bridge(pkgfn: Path, servers: Path, folder: Path) -> Iterator[Run]:
 def renders(pkgfn: Path, folder: Path) -> Iterator[Run]:
     """The smallest first, since every render needs what that does."""
 
-    def render(steps: list[object], files: dict[str, str], *flags: str) -> Run:
+    def render(steps: list[object], files: dict[str, str]) -> Run:
         fetched = Path(tempfile.mkdtemp(dir=folder))
         for path, text in files.items():
             (fetched / path).parent.mkdir(exist_ok=True)
@@ -87,7 +88,7 @@ def renders(pkgfn: Path, folder: Path) -> Iterator[Run]:
         spec = {"fetch": [{"git": {}}], "template": steps, "deploy": [{"kapp": {}}]}
         app = {"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App", "metadata": {"name": "a"}, "spec": spec}
         (folder / "app.json").write_text(json.dumps(app))
-        return Run([str(pkgfn), "render", "-f", "app.json", "--from-dir", str(fetched), *flags], {"PATH": str(folder)})
+        return Run([str(pkgfn), "render", "-f", "app.json", "--from-dir", str(fetched)], {"PATH": str(folder)})
 
     yield render([{"ytt": {}}], {"a.yml": "#@ for/end item in [1]:\n- a: #@ item\n"})
     hello = ROOT / "examples/hello"
@@ -102,7 +103,7 @@ def renders(pkgfn: Path, folder: Path) -> Iterator[Run]:
 
 def functions(program: Path) -> dict[int, str]:
     """By address. A symbol with no size can be data among assembly code, which a breakpoint would damage."""
-    symbols = subprocess.check_output(["nm", "--print-size", program], text=True)
+    symbols = parts.run("nm", "--print-size", program)
     return {int(at, 16): name for at, name in re.findall(r"^(\w+) \w+ [tTW] (\S+)$", symbols, re.MULTILINE)}
 
 
@@ -128,15 +129,15 @@ def main() -> None:
     parser.add_argument("inputs", type=Path, help="the archive that the linker has written for --reproduce")
     parser.add_argument("programs", type=Path, help="the folder with the servers, and the pkgfn to replace")
     args = parser.parse_args()
-    libraries = Path(subprocess.check_output(["rustc", "--print", "target-libdir"], text=True).strip())
+    libraries = Path(parts.run("rustc", "--print", "target-libdir").strip())
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        subprocess.run(["tar", "-xf", args.inputs, "-C", folder, "--strip-components=1"], check=True)
+        parts.run("tar", "-xf", args.inputs, "-C", folder, "--strip-components=1")
 
         def link(flags: str) -> Path:
             (folder / "flags").write_text(flags)
             linker = libraries.parent / "bin/rust-lld"
-            subprocess.run([linker, "-flavor", "gnu", "@flags", "-o", "pkgfn"], cwd=folder, check=True)
+            parts.run(linker, "-flavor", "gnu", "@flags", "-o", "pkgfn", folder=folder)
             return folder / "pkgfn"
 
         flags = (folder / "response.txt").read_text()
